@@ -1,0 +1,3 @@
+"""Remove haze from photos."""
+
+__version__ = "0.1.0"
