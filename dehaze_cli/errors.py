@@ -23,3 +23,14 @@ class DatasetError(DehazeError):
 
 class TrainingError(DehazeError):
     """A training run can't start or go on."""
+
+
+class OutputError(DehazeError):
+    """Writing a result would lose something."""
+
+
+def describe(error: Exception) -> str:
+    """One line for a `DehazeError`, or for an `OSError` or `MemoryError` that the system raised."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return "There is not enough memory." if isinstance(error, MemoryError) else str(error)

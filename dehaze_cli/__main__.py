@@ -1,0 +1,4 @@
+from dehaze_cli.commands import run
+
+if __name__ == "__main__":
+    run()

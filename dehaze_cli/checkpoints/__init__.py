@@ -1,0 +1,1 @@
+"""Networks with their weights: our file format, the bundled files, and other people's files."""

@@ -1,0 +1,35 @@
+"""`dehaze-cli synth`."""
+
+from pathlib import Path
+
+import click
+
+from dehaze_cli.commands import options
+
+
+@click.command("synth")
+@click.argument("data", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, required=True, metavar="OUT", help="A new folder.")
+@options.hazes
+@click.option(
+    "--versions", type=click.IntRange(1, 1000), default=1, metavar="N", help="Pairs for each photo."
+)
+@options.seed
+def command(data: Path, output: Path, hazes: tuple[str, ...], versions: int, seed: int) -> None:
+    """Put synthetic haze on the clear photos in DATA, and write the pairs as PNG.
+
+    `train` does the same as it goes; use this to look at the haze, or to make a test set.
+
+    \b
+    Example:
+      dehaze-cli synth clear-photos/ -o pairs/ --haze realistic
+    """
+    from dehaze_cli.commands.output import count, progress, say
+    from dehaze_cli.training.pairs import plan_pairs, write_pair
+
+    planned = plan_pairs(data, output, hazes, versions)
+    with progress(len(planned)) as show:
+        for number, (item, name) in enumerate(planned):
+            write_pair(item, [seed, number], output, name)
+            show(number + 1, name)
+    say(f"Wrote {count(len(planned), 'pair')} to {output}")

@@ -1,0 +1,1 @@
+"""Finding training and evaluation data on disk, and synthesising haze."""

@@ -1,0 +1,177 @@
+"""Finds hazy/clear pairs and clear photos in data sets as they are downloaded."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dehaze_cli.errors import DatasetError
+from dehaze_cli.photos import PHOTO_SUFFIXES
+
+# Words that give a folder its role, as in `hazy`, `GT` or `train_hazy`. HSTS uses synthetic/original,
+# and HazeRD simu/img.
+HAZY_WORDS = frozenset({"hazy", "haze", "hazed", "input", "synthetic", "simu"})
+CLEAR_WORDS = frozenset({"clear", "gt", "clean", "target", "original", "img"})
+MAP_WORDS = frozenset({"depth", "sky", "trans"})
+_ROLE_SUFFIX = re.compile(r"[_\- ](hazy|haze|gt|clear|clean|rgb)$")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A clear photo with its hazy version, or with whatever helps to synthesise one."""
+
+    clear: Path
+    hazy: Path | None = None
+    depth: Path | None = None
+    sky: Path | None = None
+
+
+@dataclass(frozen=True)
+class Subset:
+    """The samples of one folder: all pairs, or all clear photos."""
+
+    folder: Path
+    samples: tuple[Sample, ...]
+    #: Clear photos that no hazy photo belongs to.
+    unmatched: tuple[Path, ...] = ()
+
+    @property
+    def paired(self) -> bool:
+        return self.samples[0].hazy is not None
+
+
+def find_subsets(root: Path) -> list[Subset]:
+    """Every set of pairs under `root`, and every other folder of photos as clear photos."""
+    if not root.is_dir():
+        raise DatasetError(f"{root}: no such folder.")
+    subsets = list(_walk(root, frozenset()))
+    if not subsets:
+        raise DatasetError(f"{root} holds no photos.")
+    return subsets
+
+
+def pair_folders(hazy: Path, clear: Path) -> Subset:
+    """Pair two folders by name."""
+    for folder in (hazy, clear):
+        if not folder.is_dir():
+            raise DatasetError(f"{folder}: no such folder.")
+    return _pair(hazy.parent, _photos_below(hazy), _photos_below(clear), hazy)
+
+
+def find_results(folder: Path, hazy: Sequence[Path]) -> dict[Path, Path]:
+    """For each hazy photo, another tool's result in `folder`: the same name, perhaps with a `_suffix`."""
+    if not folder.is_dir():
+        raise DatasetError(f"{folder}: no such folder.")
+    names, found = {path.stem.lower() for path in hazy}, defaultdict(list)
+    for path in _photos_below(folder):
+        found[_longest_prefix(path.stem.lower(), names)].append(path)
+    if missing := [path for path in hazy if path.stem.lower() not in found]:
+        raise DatasetError(f"{folder} has no result for {name_some(missing)}.")
+    if len(names) < len(hazy):
+        raise DatasetError("Hazy photos in different folders share a name; score one folder at a time.")
+    return {path: _only(found[path.stem.lower()], path) for path in hazy}
+
+
+def name_some(paths: Sequence[Path], most: int = 5) -> str:
+    more = f" and {len(paths) - most} more" if len(paths) > most else ""
+    return ", ".join(path.name for path in paths[:most]) + more
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
+    if folder.resolve() in ancestors:  # a link back up
+        return
+    children = [child for child in sorted(folder.iterdir()) if not child.name.startswith(".")]
+    folders = [child for child in children if child.is_dir()]
+    roles = {child: _role(child) for child in folders}
+    hazy, clear = ([child for child in folders if roles[child] == role] for role in ("hazy", "clear"))
+
+    if hazy and clear:
+        if len(hazy) > 1 or len(clear) > 1:
+            raise DatasetError(f"{folder} has several hazy or clear folders: {name_some(hazy + clear)}.")
+        yield _pair(folder, _photos_below(hazy[0]), _photos_below(clear[0]), hazy[0])
+        folders = [child for child in folders if not roles[child]]
+    elif clear:
+        if photos := [photo for child in clear for photo in _photos_below(child)]:
+            yield _with_maps(folder, photos)
+        folders = [child for child in folders if not roles[child]]
+
+    # NH-HAZE keeps 01_hazy.png and 01_GT.png in one folder.
+    photos = [child for child in children if _is_photo(child)]
+    marked = [photo for photo in photos if photo.stem.lower().endswith(("_hazy", "_haze"))]
+    if marked and len(marked) < len(photos):
+        yield _pair(folder, marked, sorted(set(photos) - set(marked)), folder)
+    elif photos and (marked or folder.name.lower() in ("hazy", "haze", "hazed")):
+        raise DatasetError(f"{folder} holds hazy photos, but there is no `clear` or `gt` folder beside it.")
+    elif photos and not clear:
+        yield Subset(folder, tuple(map(Sample, photos)))
+
+    for child in folders:
+        yield from _walk(child, ancestors | {folder.resolve()})
+
+
+def _role(folder: Path) -> str | None:
+    words = set(re.findall("[a-z]+", folder.name.lower()))
+    for role, known in (("map", MAP_WORDS), ("clear", CLEAR_WORDS), ("hazy", HAZY_WORDS)):
+        # A folder that has role folders of its own, such as I-HAZE, is a data set.
+        if words & known and not any(child.is_dir() and _role(child) for child in folder.iterdir()):
+            return role
+    return None
+
+
+def _is_photo(path: Path) -> bool:
+    return path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+def _photos_below(folder: Path) -> list[Path]:
+    """Subfolders count: OTS comes in parts."""
+    visible = (path for path in folder.rglob("*") if not path.parent.name.startswith("."))
+    return sorted(filter(_is_photo, visible))
+
+
+def _key(path: Path) -> str:
+    return _ROLE_SUFFIX.sub("", path.stem.lower())
+
+
+def _longest_prefix(name: str, known: Container[str]) -> str:
+    """The longest known name that is `name`, or begins it up to an underscore; empty if there is none."""
+    while name and name not in known:
+        name = name.rpartition("_")[0]
+    return name
+
+
+def _only(matches: list[Path], hazy: Path) -> Path:
+    if len(matches) > 1:
+        raise DatasetError(f"{hazy} could belong to any of {name_some(matches)}.")
+    return matches[0]
+
+
+def _pair(folder: Path, hazy: list[Path], clear: list[Path], hazy_folder: Path) -> Subset:
+    """By name: 1400_3 belongs to 1400, 0001_0.8_0.2 to 0001, and 01_outdoor_hazy to 01_outdoor_GT."""
+    if not hazy:
+        raise DatasetError(f"{hazy_folder} holds no photos.")
+    by_key = defaultdict(list)
+    for path in clear:
+        by_key[_key(path)].append(path)
+
+    samples, orphans = [], []
+    for path in hazy:
+        if key := _longest_prefix(_key(path), by_key):
+            samples.append(Sample(_only(by_key[key], path), path))
+        else:
+            orphans.append(path)
+    if orphans:
+        raise DatasetError(f"{hazy_folder}: no clear photo has the name of {name_some(orphans)}.")
+    return Subset(folder, tuple(samples), tuple(sorted(set(clear) - {sample.clear for sample in samples})))
+
+
+def _with_maps(folder: Path, photos: list[Path]) -> Subset:
+    """Clear photos, with the maps of the same name in `depth` and `sky` beside their folder."""
+    maps = []
+    for kind in ("depth", "sky"):
+        found = {_key(path): path for path in _photos_below(folder / kind)}
+        if found and (missing := [photo for photo in photos if _key(photo) not in found]):
+            raise DatasetError(f"{folder / kind} has no map for {name_some(missing)}.")
+        maps.append(found)
+    depth, sky = maps
+    return Subset(folder, tuple(Sample(p, None, depth.get(_key(p)), sky.get(_key(p))) for p in photos))

@@ -1,0 +1,130 @@
+"""Puts haze on batches of clear photos, on their own device: I = J * t + A * (1 - t), t = exp(-depth)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from dehaze_cli.datasets.artefacts import jpeg
+
+#: `realistic` targets keep the haze beyond about this optical depth: what lies behind it is lost in noise.
+MAX_REMOVED_DEPTH = 2.4
+
+
+class Scene(NamedTuple):
+    """Clear photos (Nx3xHxW) with maps (Nx1xHxW), all in [0, 1]. `depth` is 1 at a frame's farthest point."""
+
+    clear: Tensor
+    depth: Tensor
+    sky: Tensor
+
+
+class Hazed(NamedTuple):
+    """Inputs and their targets, with the transmission and airlight (Nx3x1x1) that lie between them."""
+
+    hazy: Tensor
+    target: Tensor
+    transmission: Tensor
+    airlight: Tensor
+
+
+class Dice:
+    """Seeded random values, one per photo of a batch."""
+
+    def __init__(self, count: int, generator: torch.Generator) -> None:
+        self.count, self.generator = count, generator
+
+    def uniform(self, low: float, high: float, channels: int = 1, grid: int = 1) -> Tensor:
+        shape = (self.count, channels, grid, grid)
+        return low + (high - low) * torch.rand(shape, generator=self.generator, device=self.generator.device)
+
+    def chance(self, probability: float) -> Tensor:
+        return self.uniform(0, 1) < probability
+
+    def field(self, like: Tensor, grid: int) -> Tensor:
+        """A smooth map of about -1 to 1."""
+        coarse = F.interpolate(self.uniform(-1, 1, grid=grid), (32, 32), mode="bicubic")
+        return F.interpolate(coarse, like.shape[-2:], mode="bilinear")
+
+    def noise(self, like: Tensor) -> Tensor:
+        return torch.randn(like.shape, generator=self.generator, device=like.device)
+
+
+def synthesise(scene: Scene, protocol: str, generator: torch.Generator, artefacts: bool = True) -> Hazed:
+    """Haze by one of `hazes.PROTOCOLS`.
+
+    Without `artefacts` there is no sensor noise or JPEG, as befits a much reduced view of a photo.
+    """
+    dice = Dice(len(scene.clear), generator)
+    hazed = _PROTOCOLS[protocol](scene, dice)
+    hazy = hazed.hazy
+    if artefacts and protocol == "realistic":
+        hazy = hazy + dice.noise(hazy) * dice.uniform(0, 0.006) * dice.chance(0.5)
+    if artefacts and protocol in ("realistic", "reside-outdoor"):
+        hazy = jpeg(hazy.clamp(0, 1), dice.uniform(70, 100))
+    return hazed._replace(hazy=hazy.mul(255).round_().clamp_(0, 255).div_(255))
+
+
+def _scatter(clear: Tensor, optical_depth: Tensor, airlight: Tensor) -> Hazed:
+    t = torch.exp(-optical_depth)
+    return Hazed(torch.lerp(airlight, clear, t), clear, t, airlight.expand(-1, 3, 1, 1))
+
+
+def _reside_indoor(scene: Scene, dice: Dice) -> Hazed:
+    return _scatter(scene.clear, dice.uniform(0.6, 1.8) * scene.depth, dice.uniform(0.7, 1))
+
+
+def _reside_outdoor(scene: Scene, dice: Dice) -> Hazed:
+    # RESIDE's outdoor depth is itself a rough estimate, not normalised, and typically runs from 2 to 5.
+    near, span = dice.uniform(1.2, 2.8), dice.uniform(1, 4)
+    depth = near + span * (scene.depth + 0.12 * dice.field(scene.depth, 5))
+    return _scatter(scene.clear, dice.uniform(0.04, 0.2) * depth, dice.uniform(0.8, 1))
+
+
+def _realistic(scene: Scene, dice: Dice) -> Hazed:
+    """Haze as cameras see it: often over a clear foreground, tinted, uneven, and dimming the scene."""
+    nearest = scene.depth.amin((2, 3), keepdim=True)
+    depth = ((scene.depth - nearest) / (1 - nearest).clamp(min=0.2)).pow(dice.uniform(-0.4, 0.8).exp())
+    veil = dice.uniform(0, 1.1) * dice.chance(0.45)
+    optical_depth = (veil + dice.uniform(0.4, 2.8) * depth) * (1 + 0.15 * dice.field(depth, 4))
+
+    # From smog and dusk to blue distance, with a little of every other tint.
+    blue = dice.uniform(0, 1).square() * torch.where(dice.chance(0.65), 0.16, -0.12)
+    tint = 1 + blue * depth.new_tensor([-1, 0, 1])[:, None, None] + dice.uniform(-0.02, 0.02, channels=3)
+    airlight = dice.uniform(0.66, 1) * tint / tint.amax(1, keepdim=True)
+    glow = (airlight * (1 + 0.04 * dice.field(depth, 3))).clamp(max=1)
+
+    # The camera exposes for the haze, so the scene under it is dim; the target is well exposed.
+    density = 1 - torch.exp(-optical_depth.mean((2, 3), keepdim=True))
+    dimming, exposure = 1 - density * dice.uniform(0, 0.5), 1 - density * dice.uniform(0, 0.2)
+    hazy = exposure * torch.lerp(glow, dimming * scene.clear, torch.exp(-optical_depth))
+
+    # A sky is airlight, not a veiled object: stretching it would only bring out bands and noise.
+    removed = MAX_REMOVED_DEPTH * torch.tanh(optical_depth / MAX_REMOVED_DEPTH) * (1 - 0.6 * scene.sky)
+    target = torch.lerp(glow, scene.clear, torch.exp(removed - optical_depth))
+    return Hazed(hazy, target, torch.exp(-removed), exposure * airlight)
+
+
+def _none(scene: Scene, dice: Dice) -> Hazed:
+    return _scatter(scene.clear, torch.zeros_like(scene.depth), dice.uniform(1, 1))
+
+
+_PROTOCOLS: dict[str, Callable[[Scene, Dice], Hazed]] = {
+    "reside-indoor": _reside_indoor,
+    "reside-outdoor": _reside_outdoor,
+    "realistic": _realistic,
+    "none": _none,
+}
+
+
+def recolour(clear: Tensor, generator: torch.Generator) -> Tensor:
+    """Vary exposure, white balance, contrast and saturation, so that photos can't be learnt by heart."""
+    dice = Dice(len(clear), generator)
+    amount = dice.uniform(0, 1)
+    toned = clear.clamp(min=1e-4).log_().mul_((amount * dice.uniform(-0.25, 0.25)).exp()).exp_()
+    toned = torch.lerp(toned.mean(1, keepdim=True), toned, 1 + amount * dice.uniform(-0.5, 0.15))
+    gain = 1 + amount * (dice.uniform(-0.15, 0.15) + dice.uniform(-0.06, 0.06, channels=3))
+    # Blown highlights stay white whatever the camera's settings.
+    return toned.mul_(torch.lerp(gain, gain.clamp(min=1), clear.amin(1, keepdim=True).pow(3))).clamp_(0, 1)

@@ -1,0 +1,1 @@
+"""Measuring models: image metrics, scores on data sets, timings and reports."""

@@ -1,0 +1,148 @@
+"""Times a model as users run it. Each case gets a fresh process, so its first call and memory are its own."""
+
+import multiprocessing
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from dehaze_cli.checkpoints.format import Model
+from dehaze_cli.checkpoints.loading import load_model
+from dehaze_cli.errors import DehazeError, DeviceError
+from dehaze_cli.inference.dehazer import Dehazer
+from dehaze_cli.inference.device import precision_name, set_threads, synchronize
+from dehaze_cli.inference.jobs import plan_work
+from dehaze_cli.inference.pipeline import Pipeline
+from dehaze_cli.networks.registry import model_spec
+from dehaze_cli.photos import SaveOptions
+
+#: Without a number of runs, a case repeats for about this long, and at least MIN_RUNS times.
+SECONDS_PER_CASE, MIN_RUNS = 1.5, 3
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    device: str
+    width: int
+    height: int
+    engine: str
+    weights: str | None = None
+    precision: str = "auto"
+    runs: int | None = None
+    #: None times one array through `Dehazer`; a number times that many tensors, already on the device.
+    batch: int | None = None
+    threads: int | None = None
+    photos: tuple[Path, ...] = ()
+
+    @property
+    def random_weights(self) -> bool:
+        return self.weights is None and model_spec(self.model).weights == "external"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Times are per image. `first_ms` includes loading and compiling the model."""
+
+    backend: str
+    precision: str
+    runs: int
+    median_ms: float
+    min_ms: float
+    max_ms: float
+    #: Half the interquartile range.
+    spread_ms: float
+    first_ms: float
+    peak_memory_mb: float | None
+    file_to_file_ms: float | None
+
+
+def measure(case: Case) -> Timing:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(measure_here, case).result()
+        except (BrokenExecutor, torch.OutOfMemoryError) as error:
+            raise DeviceError(
+                f"Timing {case.model} on {case.device} died, probably out of memory."
+            ) from error
+
+
+def measure_here(case: Case) -> Timing:
+    set_threads(case.threads)
+    torch.manual_seed(0)
+    pixels = np.random.default_rng(0).integers(0, 256, (case.height, case.width, 3), np.uint8)
+    start = time.perf_counter()
+    model = (
+        Model(case.model, model_spec(case.model).build().eval())
+        if case.random_weights
+        else load_model(case.model, case.weights)
+    )
+    precision = "auto" if case.engine == "eager" else case.precision
+    dehazer = Dehazer(model, None, case.device, case.engine, precision=precision)
+    batch = torch.rand(case.batch or 0, 3, case.height, case.width, device=dehazer.device)
+
+    @torch.inference_mode()
+    def call() -> None:
+        _ = model.network.any_size(batch, dehazer.engine) if case.batch else dehazer(pixels)
+        synchronize(dehazer.device)
+
+    call()
+    first = 1000 * (time.perf_counter() - start)
+    warm = _milliseconds(call)
+    runs = case.runs or max(MIN_RUNS, min(200, int(1000 * SECONDS_PER_CASE / warm)))
+    times = [_milliseconds(call) / (case.batch or 1) for _ in range(runs)]
+    low, high = np.percentile(times, [25, 75])
+    return Timing(
+        backend=dehazer.engine.name,
+        precision=precision_name(dehazer.engine.dtype),
+        runs=runs,
+        median_ms=statistics.median(times),
+        min_ms=min(times),
+        max_ms=max(times),
+        spread_ms=float(high - low) / 2,
+        first_ms=first,
+        peak_memory_mb=_peak_memory_mb(dehazer.device),
+        file_to_file_ms=_file_to_file_ms(dehazer, case.photos) if case.photos else None,
+    )
+
+
+def complexity(case: Case) -> tuple[int, int]:
+    """The parameters of a case's network, and its multiply-accumulates for one whole image."""
+    settings = vars(load_model(case.model, case.weights).network.settings) if case.weights else None
+    with torch.device("meta"), torch.no_grad(), FlopCounterMode(display=False) as counter:
+        network = model_spec(case.model).build(settings).eval().requires_grad_(False)
+        image = torch.zeros(1, 3, case.height, case.width)
+        network.any_size(image, getattr(network, "estimate", network))
+    return sum(parameter.numel() for parameter in network.parameters()), counter.get_total_flops() // 2
+
+
+def _milliseconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return 1000 * (time.perf_counter() - start)
+
+
+def _peak_memory_mb(device: torch.device) -> float | None:
+    """The GPU's, or else the whole process's, which only Linux tells apart from its parent's."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) / 2**20
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return int(found[1]) / 1024 if found else None
+
+
+def _file_to_file_ms(dehazer: Dehazer, photos: tuple[Path, ...]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        work = plan_work(photos, Path(folder))
+        pipeline, start = Pipeline(dehazer, work.folder, SaveOptions()), time.perf_counter()
+        if errors := [outcome.error for outcome in pipeline.run(work.jobs) if outcome.error]:
+            raise DehazeError(errors[0])
+        return 1000 * (time.perf_counter() - start) / len(work.jobs)

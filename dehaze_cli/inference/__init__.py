@@ -1,0 +1,1 @@
+"""Running a model on photos: devices, engines, tiles, and the folder pipeline."""

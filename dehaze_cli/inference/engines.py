@@ -1,0 +1,56 @@
+"""Engines run a network's learned part: `estimate` of a haze estimator, `forward` of the others."""
+
+import copy
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from dehaze_cli.checkpoints.format import Model
+from dehaze_cli.errors import DeviceError
+from dehaze_cli.inference.device import precision_name
+from dehaze_cli.networks.base import Network
+from dehaze_cli.networks.scattering import HazeEstimator
+
+
+class Engine(Protocol):
+    """Takes a float32 batch on the engine's device and returns what the network's method would."""
+
+    name: str
+    dtype: torch.dtype
+
+    def __call__(self, batch: Tensor) -> Any: ...
+
+
+class TorchEngine:
+    """PyTorch: as written (`eager`), or in channels-last layout and mixed precision (`tuned`)."""
+
+    def __init__(self, network: Network, device: torch.device, dtype: torch.dtype, tuned: bool) -> None:
+        self.name = f"torch {'channels-last' if tuned else 'eager'} {precision_name(dtype)}"
+        self.dtype = dtype
+        self._layout = torch.channels_last if tuned else torch.contiguous_format
+        network = copy.deepcopy(network).eval().requires_grad_(False)
+        network.to(device, memory_format=self._layout)  # type: ignore[call-overload]
+        self._run = network.estimate if isinstance(network, HazeEstimator) else network
+
+    def __call__(self, batch: Tensor) -> Any:
+        with torch.autocast(batch.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            return self._run(batch.contiguous(memory_format=self._layout))
+
+
+def make_engine(model: Model, kind: str, device: torch.device, dtype: torch.dtype) -> Engine:
+    """`eager` is the plain baseline, `torch` the fastest that needs no compiling, `auto` the fastest."""
+    if kind not in ("auto", "torch", "eager"):
+        raise DeviceError(f"Unknown engine {kind!r}; use auto, torch or eager.")
+    network = model.network
+    if (
+        kind == "auto"
+        and device.type == "cpu"
+        and not isinstance(network, HazeEstimator)
+        and find_spec("openvino")
+    ):
+        from dehaze_cli.inference.openvino_engine import OpenVINOEngine
+
+        return OpenVINOEngine(model, dtype)
+    return TorchEngine(network, device, dtype, tuned=kind != "eager")

@@ -1,0 +1,133 @@
+"""Which photos a run reads and where each result goes, checked before any work starts."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dehaze_cli.errors import OutputError, PhotoError
+from dehaze_cli.photos import (
+    FORMATS,
+    PHOTO_SUFFIXES,
+    RAW_SUFFIXES,
+    VIDEO_SUFFIXES,
+    format_for_suffix,
+    looks_like_photo,
+)
+
+FileId = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    target: Path
+    #: None keeps the source's format.
+    format: str | None = None
+
+
+@dataclass
+class Work:
+    """`folder` holds the results and their record."""
+
+    folder: Path
+    jobs: list[Job] = field(default_factory=list)
+    #: RAW and video files.
+    unsupported: list[Path] = field(default_factory=list)
+    unreadable: list[OSError] = field(default_factory=list)
+
+
+def plan_work(inputs: Sequence[Path], output: Path, format_name: str | None = None) -> Work:
+    """Jobs for every photo among `inputs`. None overwrites an input or shares its target with another."""
+    for path in inputs:
+        if not (path.is_file() or path.is_dir()):
+            raise PhotoError(f"{path}: no such file or folder.")
+    inputs = list({_absolute(path): path for path in inputs}.values())
+
+    named_format = None if output.is_dir() else format_for_suffix(output.suffix.lower())
+    if named_format and len(inputs) == 1 and inputs[0].is_file() and not _unsupported(inputs[0]):
+        if format_name not in (None, named_format):
+            raise OutputError(f"{output} names a {named_format} file, but --format asks for {format_name}.")
+        work = Work(output.parent, [Job(inputs[0], output, named_format)])
+    elif output.exists() and not output.is_dir():
+        raise OutputError(f"{output} is a file; name a folder for the results.")
+    else:
+        work = Work(output)
+        several = sum(path.is_dir() for path in inputs) > 1
+        for path in inputs:
+            _add(work, path, several, format_name)
+
+    if not work.jobs:
+        if work.unreadable:
+            raise work.unreadable[0]
+        cause = f": RAW and video files such as {work.unsupported[0].name} are not supported"
+        raise PhotoError(f"No photos in {', '.join(map(str, inputs))}{cause if work.unsupported else ''}.")
+    _refuse_losses(work.jobs)
+    return work
+
+
+def _add(work: Work, path: Path, keep_folder_name: bool, format_name: str | None) -> None:
+    if path.is_dir():
+        base = work.folder / _absolute(path).name if keep_folder_name else work.folder
+        skipped = frozenset({work.folder.resolve()}) - {path.resolve()}
+        found = [(file, base / file.relative_to(path)) for file in _files(path, skipped, work.unreadable)]
+    else:
+        found = [(path, work.folder / path.name)]
+
+    for source, target in found:
+        if _unsupported(source):
+            work.unsupported.append(source)
+        elif source == path or source.suffix.lower() in PHOTO_SUFFIXES or looks_like_photo(source):
+            if format_name and format_for_suffix(source.suffix.lower()) != format_name:
+                target = target.with_suffix(FORMATS[format_name])
+            work.jobs.append(Job(source, target, format_name))
+
+
+def _files(folder: Path, skipped: frozenset[Path], errors: list[OSError]) -> Iterator[Path]:
+    """Files below `folder`, through links, but not in hidden folders, the output, or round a loop."""
+    if (real := folder.resolve()) in skipped:
+        return
+    try:
+        children = sorted(folder.iterdir())
+    except OSError as error:
+        errors.append(error)
+        return
+    for child in children:
+        if child.is_dir():
+            if not child.name.startswith("."):
+                yield from _files(child, skipped | {real}, errors)
+        # A dangling link is kept so that it gets reported; a pipe or a device would hang the reader.
+        elif not child.name.startswith(("._", ".dehaze")) and (child.is_file() or not child.exists()):
+            yield child
+
+
+def _refuse_losses(jobs: Sequence[Job]) -> None:
+    sources = {_file_id(job.source) for job in jobs} - {None}
+    claimed: dict[str, Job] = {}
+    for job in jobs:
+        if _file_id(job.target) in sources:
+            raise OutputError(f"{job.target} is an input and would be overwritten; choose another output.")
+        name = os.path.realpath(job.target.parent) + os.sep + job.target.name
+        other = claimed.setdefault(name if sys.platform == "linux" else name.casefold(), job)
+        if other is not job:
+            raise OutputError(f"{other.source} and {job.source} would both be written to {job.target}.")
+
+
+def _file_id(path: Path) -> FileId | None:
+    """The same for all names of one file, links included."""
+    try:
+        # By its real path, since `new/../photo.jpg` only comes to exist once `new` is created.
+        status = Path(os.path.realpath(path)).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _absolute(path: Path) -> Path:
+    """Without `..`, but with a link's own name."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _unsupported(path: Path) -> bool:
+    return path.suffix.lower() in RAW_SUFFIXES | VIDEO_SUFFIXES

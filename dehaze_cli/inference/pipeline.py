@@ -1,0 +1,132 @@
+"""From files to files: several photos are decoded, dehazed and encoded at once, in bounded memory."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+from dehaze_cli import __version__
+from dehaze_cli.errors import DehazeError, describe
+from dehaze_cli.inference.dehazer import Dehazer
+from dehaze_cli.inference.jobs import Job
+from dehaze_cli.inference.record import Record
+from dehaze_cli.networks.scattering import HazeEstimator
+from dehaze_cli.photos import SaveOptions, encode_photo, photo_size, read_photo
+
+#: Photos are started while those under way total fewer pixels than this. A larger one runs alone.
+PIXELS_IN_FLIGHT = 80_000_000
+MAX_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Outcome:
+    source: Path
+    target: Path
+    status: Literal["done", "skipped", "failed"]
+    error: str | None = None
+    notes: tuple[str, ...] = ()
+    width: int = 0
+    height: int = 0
+    tiles: int = 0
+    decode_ms: float = 0
+    network_ms: float = 0
+    encode_ms: float = 0
+
+    @property
+    def total_ms(self) -> float:
+        return self.decode_ms + self.network_ms + self.encode_ms
+
+
+class Pipeline:
+    def __init__(self, dehazer: Dehazer, folder: Path, options: SaveOptions, overwrite: bool = False) -> None:
+        self._dehazer, self._options = dehazer, options
+        settings = (
+            f"{__version__} {dehazer.model.name} {dehazer.model.digest()} strength={dehazer.strength} "
+            f"tile={dehazer.tile} {dehazer.engine.dtype} "
+            f"quality={options.quality} strip={options.strip_metadata}"
+        )
+        self._record = Record(folder, settings, overwrite)
+        # An estimator is light, and fastest with a core to each photo. Other networks take the whole
+        # device in turn, while the next photo is decoded and the last encoded.
+        self._side_by_side = isinstance(dehazer.model.network, HazeEstimator) and dehazer.device.type == "cpu"
+        self._turn: AbstractContextManager[object] = nullcontext() if self._side_by_side else threading.Lock()
+        self._budget = _PixelBudget()
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
+        """Each job's outcome, in order. One that fails doesn't stop the others."""
+        threads = torch.get_num_threads()
+        workers = max(1, min(threads, MAX_WORKERS, len(jobs)))
+        each = threads // workers if self._side_by_side else threads
+        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
+        queue: deque[Future[Outcome]] = deque()
+        try:
+            for job in jobs:
+                queue.append(pool.submit(self._attempt, job))
+                if len(queue) > 8 * workers:
+                    yield queue.popleft().result()
+            while queue:
+                yield queue.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            torch.set_num_threads(threads)
+
+    def _attempt(self, job: Job) -> Outcome:
+        try:
+            return self._process(job)
+        except (DehazeError, MemoryError, OSError) as error:
+            message = describe(error)
+            named = str(job.source) in message or str(job.target) in message
+            return Outcome(job.source, job.target, "failed", message if named else f"{job.source}: {message}")
+
+    def _process(self, job: Job) -> Outcome:
+        entry = self._record.entry(job)
+        if self._record.is_done(entry):
+            return Outcome(job.source, job.target, "skipped")
+        width, height = photo_size(job.source)
+        decode, network, encode = _Stopwatch(), _Stopwatch(), _Stopwatch()
+        with self._budget.holding(width * height):
+            with decode:
+                photo = read_photo(job.source)
+            with self._turn, network:
+                result = self._dehazer.process(photo.pixels, photo.colour)
+            with encode:
+                photo = replace(photo, pixels=result.pixels)
+                data, notes = encode_photo(photo, replace(self._options, format=job.format))
+                self._record.write(entry, data)
+        times = decode.ms, network.ms, encode.ms
+        return Outcome(job.source, job.target, "done", None, notes, width, height, result.tiles, *times)
+
+
+class _Stopwatch:
+    ms = 0.0
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter()
+
+    def __exit__(self, *error: object) -> None:
+        self.ms = round(1000 * (time.perf_counter() - self._start), 2)
+
+
+class _PixelBudget:
+    def __init__(self) -> None:
+        self._held = 0
+        self._changed, self._queue = threading.Condition(), threading.Lock()
+
+    @contextmanager
+    def holding(self, pixels: int) -> Iterator[None]:
+        with self._queue, self._changed:  # first come, first served, or small photos would starve a large one
+            self._changed.wait_for(lambda: not self._held or self._held + pixels <= PIXELS_IN_FLIGHT)
+            self._held += pixels
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._held -= pixels
+                self._changed.notify_all()

@@ -1,0 +1,1 @@
+"""The networks: tensors in, tensors out. `registry` lists them without importing torch."""

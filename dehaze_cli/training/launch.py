@@ -1,0 +1,65 @@
+"""Starts or resumes a run: finds its data, guards its folder, and builds its trainer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import MISSING, fields
+from pathlib import Path
+
+import torch
+
+from dehaze_cli.datasets.discovery import Subset, find_subsets, pair_folders
+from dehaze_cli.errors import TrainingError
+from dehaze_cli.training.plan import Request, make_plan
+from dehaze_cli.training.ranks import joined
+from dehaze_cli.training.run_folder import RunFolder, State
+from dehaze_cli.training.split import items_of, split_by_scene
+from dehaze_cli.training.trainer import Trainer
+
+
+@contextmanager
+def launch(
+    request: Request, path: Path, resume: bool, device: torch.device
+) -> Iterator[tuple[Trainer, list[Subset]]]:
+    """A trainer that owns the run folder, and the data it found.
+
+    With `resume`, a folder that holds no run yet starts one, so the same command serves before and
+    after a kill.
+    """
+    folder = RunFolder(path)
+    if resume and folder.started:
+        state = folder.load()
+        _require_same(request, state)
+    else:
+        folder.require_empty()
+        state = State(*make_plan(request))
+
+    request = state.plan.request
+    subsets = [subset for root in request.data for subset in find_subsets(Path(root))]
+    if request.hazy and request.clear:
+        subsets.append(pair_folders(Path(request.hazy), Path(request.clear)))
+    if not subsets:
+        raise TrainingError(f"Name the folders to train on; {path} holds no run to resume.")
+    for name in {choice.rpartition("=")[0] for choice in request.hazes} - {""}:
+        if not any(subset.folder.resolve().name == name and not subset.paired for subset in subsets):
+            raise TrainingError(f"--haze names {name}, but no folder of clear photos has that name.")
+
+    items = items_of(subsets, request.hazes)
+    if request.val:
+        training, held_out = items, items_of(find_subsets(Path(request.val)), request.hazes)
+    else:
+        training, held_out = split_by_scene(items)
+    with joined(device) as ranks, folder.locked() if ranks.leads else nullcontext():
+        yield Trainer(state, folder, training, held_out, ranks), subsets
+
+
+def _require_same(request: Request, state: State) -> None:
+    """A resumed run keeps its plan. Arguments may repeat it or be left out, but not contradict it."""
+    for field in fields(Request):
+        given, stored = getattr(request, field.name), getattr(state.plan.request, field.name)
+        stored = state.model.name if field.name == "model" else stored
+        left_out = not given or (field.default is not MISSING and given == field.default)
+        if not left_out and given != stored:
+            raise TrainingError(
+                f"This run was started with {field.name} {stored}, not {given}. To go on differently, "
+                "start a new run with --weights set to its best.safetensors."
+            )

@@ -1,0 +1,50 @@
+"""Holds scenes out for validation, the same ones in every run on the same data."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dehaze_cli.datasets.discovery import Sample, Subset
+from dehaze_cli.datasets.hazes import haze_for
+from dehaze_cli.errors import DatasetError
+
+#: In large numbered sets such as NYU Depth, neighbouring frames show the same room.
+BLOCK, LARGE_SET = 20, 400
+
+
+@dataclass(frozen=True)
+class Item:
+    """A sample with the name of the haze to put on it, or None if it is a real pair."""
+
+    sample: Sample
+    haze: str | None
+
+
+def items_of(subsets: Sequence[Subset], hazes: tuple[str, ...]) -> list[Item]:
+    return [
+        Item(sample, None if subset.paired else haze_for(subset.folder.resolve().name, hazes))
+        for subset in subsets
+        for sample in subset.samples
+    ]
+
+
+def split_by_scene(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
+    """Training and validation items: a sixth of the scenes of a small set, a twentieth of a large one."""
+    large = len({item.sample.clear for item in items}) >= LARGE_SET
+    scenes = [_scene(item.sample, large) for item in items]
+    ranked = sorted(set(scenes), key=lambda scene: (zlib.crc32(scene.encode(errors="replace")), scene))
+    if len(ranked) < 2:
+        raise DatasetError(
+            "Training needs at least two scenes, to hold one out for validation; or give --val."
+        )
+    held_out = set(ranked[: max(1, len(ranked) // (20 if large else 6))])
+    return (
+        [item for item, scene in zip(items, scenes, strict=True) if scene not in held_out],
+        [item for item, scene in zip(items, scenes, strict=True) if scene in held_out],
+    )
+
+
+def _scene(sample: Sample, in_blocks: bool) -> str:
+    name = re.sub("_v[0-9]+$", "", sample.clear.stem.lower())  # `synth` numbers the versions of a photo
+    return re.sub("[0-9]+$", lambda number: str(int(number[0]) // BLOCK), name) if in_blocks else name

@@ -1,0 +1,1 @@
+"""The bundled checkpoints, installed as `dehaze_cli.weights`."""
