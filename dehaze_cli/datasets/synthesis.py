@@ -85,26 +85,49 @@ def _reside_outdoor(scene: Scene, dice: Dice) -> Hazed:
 
 def _realistic(scene: Scene, dice: Dice) -> Hazed:
     """Haze as cameras see it: often over a clear foreground, tinted, uneven, and dimming the scene."""
-    nearest = scene.depth.amin((2, 3), keepdim=True)
-    depth = ((scene.depth - nearest) / (1 - nearest).clamp(min=0.2)).pow(dice.uniform(-0.4, 0.8).exp())
-    veil = dice.uniform(0, 1.1) * dice.chance(0.45)
-    optical_depth = (veil + dice.uniform(0.4, 2.8) * depth) * (1 + 0.15 * dice.field(depth, 4))
+    veil = dice.uniform(0, 1.1) * dice.chance(0.35)
+    thickness = 0.45 + 2.2 * dice.uniform(0, 1).pow(1.6)
+    optical_depth = (veil + thickness * _distance(scene.depth, dice)) * (
+        1 + 0.15 * dice.field(scene.depth, 4)
+    )
+    # Haze often lies low, under a sky that is as clear as in the photo.
+    low_lying = dice.uniform(0.5, 1) * (dice.chance(0.65) & (veil + thickness < 1.6))
+    optical_depth = optical_depth * (1 - low_lying * scene.sky)
 
     # From smog and dusk to blue distance, with a little of every other tint.
-    blue = dice.uniform(0, 1).square() * torch.where(dice.chance(0.65), 0.16, -0.12)
-    tint = 1 + blue * depth.new_tensor([-1, 0, 1])[:, None, None] + dice.uniform(-0.02, 0.02, channels=3)
+    blue = torch.where(dice.chance(0.7), 0.36 / (1 + veil + 0.3 * thickness), -0.13) * dice.uniform(0, 1).pow(
+        1.7
+    )
+    spectrum = scene.depth.new_tensor([-1, 0, 1])[:, None, None]
+    tint = 1 + blue * spectrum + dice.uniform(-0.02, 0.02, channels=3)
     airlight = dice.uniform(0.66, 1) * tint / tint.amax(1, keepdim=True)
-    glow = (airlight * (1 + 0.04 * dice.field(depth, 3))).clamp(max=1)
+    glow = (airlight * (1 + 0.04 * dice.field(scene.depth, 3))).clamp(max=1)
 
     # The camera exposes for the haze, so the scene under it is dim; the target is well exposed.
     density = 1 - torch.exp(-optical_depth.mean((2, 3), keepdim=True))
-    dimming, exposure = 1 - density * dice.uniform(0, 0.5), 1 - density * dice.uniform(0, 0.2)
+    dimming, exposure = 1 - density * dice.uniform(0, 0.45), 1 - density * dice.uniform(0, 0.2)
     hazy = exposure * torch.lerp(glow, dimming * scene.clear, torch.exp(-optical_depth))
 
     # A sky is airlight, not a veiled object: stretching it would only bring out bands and noise.
     removed = MAX_REMOVED_DEPTH * torch.tanh(optical_depth / MAX_REMOVED_DEPTH) * (1 - 0.6 * scene.sky)
-    target = torch.lerp(glow, scene.clear, torch.exp(removed - optical_depth))
+    target = torch.lerp(glow, _brightened(scene, density), torch.exp(removed - optical_depth))
     return Hazed(hazy, target, torch.exp(-removed), exposure * airlight)
+
+
+def _distance(depth: Tensor, dice: Dice) -> Tensor:
+    """From 0 to 1. A real foreground is often so much nearer than the rest that it has no haze at all."""
+    nearest = depth.amin((2, 3), keepdim=True)
+    depth = (depth - nearest) / (1 - nearest).clamp(min=0.2)
+    foreground = dice.uniform(0, 0.6) * dice.chance(0.6)
+    return ((depth - foreground) / (1 - foreground)).clamp(1e-6, 1).pow(dice.uniform(-0.7, 0.5).exp())
+
+
+def _brightened(scene: Scene, amount: Tensor) -> Tensor:
+    """Dark land lifted towards mid-grey, as a photographer would after taking the haze's light away."""
+    land = 1.01 - scene.sky
+    level = (scene.clear * land).mean((1, 2, 3), keepdim=True) / land.mean((1, 2, 3), keepdim=True)
+    lift = amount * (0.42 / level.clamp(min=0.01) - 1).clamp(0, 1)
+    return scene.clear * (1 + lift) / (1 + lift * scene.clear)
 
 
 def _none(scene: Scene, dice: Dice) -> Hazed:

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.errors import DeviceError
@@ -32,6 +32,10 @@ class TorchEngine:
         self._layout = torch.channels_last if tuned else torch.contiguous_format
         network = copy.deepcopy(network).eval().requires_grad_(False)
         network.to(device, memory_format=self._layout)  # type: ignore[call-overload]
+        # Autocast would cast these again on every call. Heads may ask to stay in float32.
+        for name, layer in network.named_modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and "head" not in name:
+                layer.to(dtype)
         self._run = network.estimate if isinstance(network, HazeEstimator) else network
 
     def __call__(self, batch: Tensor) -> Any:

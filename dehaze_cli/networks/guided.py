@@ -1,6 +1,7 @@
 """`guided`: a small U-Net that reads a fixed-size view of the whole frame and predicts its haze."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 import torch
@@ -33,7 +34,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = self.second(F.relu(self.first(x)))
         gate, shift = self.context(F.adaptive_avg_pool2d(y, 1)).chunk(2, 1)
-        return torch.addcmul(x + shift, y, gate.sigmoid())
+        return torch.addcmul(x + _as_row(shift, x), y, _as_row(gate.sigmoid(), x))
 
 
 class Attention(nn.Module):
@@ -97,7 +98,7 @@ class Guided(HazeEstimator):
             if level:
                 skips.append(x)
                 x = self.down[level - 1](x)
-            x = blocks(x + self.inject[level](summary)[..., None, None])
+            x = blocks(x + _as_row(self.inject[level](summary)[..., None, None], x))
         x = coarse = self.attention(x)
         frame = self.frame(torch.cat([coarse.mean((2, 3)), summary], 1))
         for level in reversed(range(len(skips))):
@@ -110,10 +111,24 @@ class Guided(HazeEstimator):
             depth, edge = self.depth_head(x.float()).chunk(2, 1)
             t = torch.exp(-F.softplus(0.5 * depth + overall[:, 3:] + 0.3, beta=3))
             slope = 0.5 * edge.tanh() * t
-            brightness = F.avg_pool2d(view, CELL).mean(1, keepdim=True)
+            brightness = F.avg_pool2d(view.contiguous().mean(1, keepdim=True), CELL)
             tone = resize(0.02 * self.tone_head(coarse.float()), (t.shape[2], t.shape[3]))
             maps = torch.cat([slope, t - slope * brightness, tone], 1)
             return Haze(maps, 0.85 + 0.1 * overall[:, :3])
+
+
+def _as_row(values: Tensor, like: Tensor) -> Tensor:
+    """Per-channel values repeated along a row. Broadcasting them over few channels isn't vectorised."""
+    return values.expand(-1, -1, 1, like.shape[3]).contiguous(memory_format=torch.channels_last)
+
+
+def _cell_extremes(image: Tensor, cell: int) -> tuple[Tensor, Tensor]:
+    """The minimum and maximum of each cell; several times faster than `max_pool2d` on a CPU."""
+    low = high = image
+    for axis in (2, 3):
+        low = reduce(torch.minimum, low.unflatten(axis, (-1, cell)).unbind(axis + 1))
+        high = reduce(torch.maximum, high.unflatten(axis, (-1, cell)).unbind(axis + 1))
+    return low, high
 
 
 def _haze_cues(view: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,15 +136,14 @@ def _haze_cues(view: Tensor) -> tuple[Tensor, Tensor]:
 
     Haze lifts the darkest values and pulls the brightest towards the airlight.
     """
-    low, high = -F.max_pool2d(-view, CELL), F.max_pool2d(view, CELL)
+    low, high = _cell_extremes(view.contiguous(), CELL)
     dark = low.amin(1, keepdim=True)
     contrast = (high - low).sum(1, keepdim=True).add(0.02).log() / 2 + 0.8
     cues = torch.cat([4 * low - 2, 4 * high - 2, 4 * dark - 2, contrast], 1)
 
-    # Minima are pooled as minima, by their sign.
-    sign = view.new_tensor([-1, -1, -1, 1, 1, 1, -1, 1])[:, None, None]
-    pooled = sign * F.max_pool2d(sign * cues, cues.shape[-1] // STATISTICS_GRID)
+    lowest, highest = _cell_extremes(cues, cues.shape[-1] // STATISTICS_GRID)
+    pooled = torch.cat([lowest[:, :3], highest[:, 3:6], lowest[:, 6:7], highest[:, 7:]], 1)
     quantiles = pooled.flatten(2).sort().values[..., list(RANKS)].flatten(1)
 
     rows = torch.linspace(-1, 1, cues.shape[2], device=view.device)[:, None].expand_as(dark)
-    return torch.cat([cues, rows], 1), quantiles
+    return torch.cat([cues, rows], 1).contiguous(memory_format=torch.channels_last), quantiles

@@ -1,6 +1,7 @@
 """Training batches. Each depends only on the seed and its step, so a resumed run sees the same data."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,7 +19,6 @@ from dehaze_cli.errors import DatasetError, DehazeError
 from dehaze_cli.training.recipes import Recipe
 from dehaze_cli.training.split import Item
 
-CACHE_BYTES = 4 << 30
 #: The protocol of a real pair, beside the indices into PROTOCOLS.
 REAL = -1
 
@@ -68,9 +68,9 @@ def finish(batch: Batch, generator: torch.Generator, vary_colour: bool, artefact
     device, pieces = generator.device, []
     for protocol in batch.protocol.unique().tolist():
         chosen = batch.protocol == protocol
-        clear = batch.clear[chosen].to(device) / 255
+        clear = batch.clear[chosen].to(device).float().div_(255)
         if protocol == REAL:
-            hazy = batch.hazy[chosen].to(device) / 255
+            hazy = batch.hazy[chosen].to(device).float().div_(255)
             pieces.append(Hazed(hazy, clear, 0 * clear[:, :1], 0 * clear[..., :1, :1]))
             continue
         clear = recolour(clear, generator) if vary_colour else clear
@@ -87,6 +87,13 @@ class Sampling:
     view: int | None = None
     rank: int = 0
     ranks: int = 1
+
+
+def cache_budget() -> int:
+    """Bytes in which to keep decoded images: a fifth of the machine's memory, where that is known."""
+    return (
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 5 if hasattr(os, "sysconf") else 1 << 30
+    )
 
 
 class Batches(Dataset[Batch | DehazeError]):

@@ -31,9 +31,19 @@ class Objective(nn.Module):
                 loss: Tensor = self.distance(self.network.any_size(hazy, self.network), batch.target)
                 return loss
             haze = self.network.estimate(hazy)
+        hazy, target = _thinned(batch.hazy), _thinned(batch.target)
         maps = resize(haze.maps.contiguous(), (hazy.shape[2], hazy.shape[3]))
-        loss = self.distance(remove_haze(batch.hazy, maps, haze.airlight), batch.target)
+        loss = self.distance(remove_haze(hazy, maps, haze.airlight), target)
         return torch.add(loss, _physics_loss(haze, batch))
+
+
+def _thinned(images: Tensor) -> Tensor:
+    """One pixel of each 2x2, which is plenty to judge maps that are coarser still.
+
+    Half of the batch takes the opposite corner, so that no shift is learnt.
+    """
+    first, second = images.tensor_split(2)
+    return torch.cat([first[..., ::2, ::2], second[..., 1::2, 1::2]]).contiguous()
 
 
 def _physics_loss(haze: Haze, batch: Hazed) -> Tensor:

@@ -18,7 +18,7 @@ from dehaze_cli.checkpoints.format import Model, save_checkpoint
 from dehaze_cli.errors import DehazeError, TrainingError
 from dehaze_cli.inference.device import has_bfloat16
 from dehaze_cli.networks.scattering import HazeEstimator
-from dehaze_cli.training.batches import CACHE_BYTES, Batch, Batches, Sampling, finish
+from dehaze_cli.training.batches import Batch, Batches, Sampling, cache_budget, finish
 from dehaze_cli.training.losses import Objective
 from dehaze_cli.training.optimisers import learning_rate, make_optimisers
 from dehaze_cli.training.ranks import Ranks
@@ -34,7 +34,7 @@ MAX_GRADIENT_NORM = 1.0
 
 @dataclass(frozen=True)
 class Update:
-    """The news after a step. `psnr` is set when the step ended with a validation."""
+    """The news after a step. After a validation `psnr` is set, and `loss` is the mean since the last."""
 
     step: int
     fraction: float
@@ -97,7 +97,8 @@ class Trainer:
             score = None
             if math.floor(self.fraction * VALIDATIONS) > math.floor(before * VALIDATIONS):
                 progress.finished = self.fraction == 1
-                score, losses, saved_at = self._validate(fmean(losses)), [], progress.seconds
+                loss, losses = fmean(losses), []
+                score, saved_at = self._validate(loss), progress.seconds
             elif progress.seconds - saved_at >= SAVE_EVERY_SECONDS:
                 self._save()
                 saved_at = progress.seconds
@@ -106,7 +107,8 @@ class Trainer:
     def _batches(self) -> Iterator[Batch]:
         # On a CPU, loading in the loop is cheaper than sharing the cores with workers.
         workers = min(12, torch.get_num_threads()) if self.ranks.device.type == "cuda" else 0
-        dataset = Batches(self.items, self.recipe, self.sampling, CACHE_BYTES // max(1, workers // 4))
+        cache_bytes = cache_budget() // (max(1, workers) * self.ranks.count)
+        dataset = Batches(self.items, self.recipe, self.sampling, cache_bytes)
         steps = range(self.progress.step, sys.maxsize)
         for batch in DataLoader(dataset, batch_size=None, sampler=steps, num_workers=workers):
             if isinstance(batch, DehazeError):
