@@ -31,7 +31,7 @@ class Model:
 
     def digest(self) -> str:
         """Names what the model computes: its settings and the content of its weights."""
-        digest = hashlib.sha256(f"{self.name} {asdict(self.network.settings)}".encode())
+        digest = hashlib.sha256(f"{self.name} {json.dumps(asdict(self.network.settings))}".encode())
         for tensor in self.network.state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()[:32]

@@ -32,8 +32,15 @@ _BUILDERS = {
 _WRAPPERS = ("state_dict", "model", "params", "model_state_dict")
 
 
-class _StandIn:
+class _Sealed(type):
+    def __setattr__(cls, name: str, value: object) -> None:
+        raise pickle.UnpicklingError("it changes a class, which is not allowed")
+
+
+class _StandIn(metaclass=_Sealed):
     """Takes the place of a class that the file names, and only holds its attributes."""
+
+    dump_patches = False  # Otherwise torch writes the class's source, as the file has it, to disk.
 
     def __init__(self, *arguments: object) -> None:
         pass

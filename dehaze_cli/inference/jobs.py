@@ -61,8 +61,8 @@ def plan_work(inputs: Sequence[Path], output: Path, format_name: str | None = No
     if not work.jobs:
         if work.unreadable:
             raise work.unreadable[0]
-        cause = f": RAW and video files such as {work.unsupported[0].name} are not supported"
-        raise PhotoError(f"No photos in {', '.join(map(str, inputs))}{cause if work.unsupported else ''}.")
+        cause = f"; RAW and video are not supported: {work.unsupported[0].name}" if work.unsupported else ""
+        raise PhotoError(f"No photos in {', '.join(map(str, inputs))}{cause}.")
     _refuse_losses(work.jobs)
     return work
 

@@ -13,6 +13,10 @@ class CAESettings:
     growth: int = 6
     bottleneck: int = 24
 
+    def __post_init__(self) -> None:
+        if min(self.growth, self.bottleneck) < 1:
+            raise ValueError("growth and bottleneck must be positive")
+
 
 def _layer(inputs: int, outputs: int, kernel: int, stride: int = 1, up: bool = False) -> nn.Sequential:
     """BatchNorm, ReLU, convolution.

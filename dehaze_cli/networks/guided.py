@@ -21,6 +21,14 @@ class GuidedSettings:
     widths: tuple[int, ...] = (48, 64, 128, 192)
     depths: tuple[int, ...] = (1, 2, 2, 1)
 
+    def __post_init__(self) -> None:
+        if self.view not in range(128, 1025, 128):
+            raise ValueError("view must be a multiple of 128, up to 1024")
+        if not 1 <= len(self.widths) == len(self.depths) <= 5 or not all(0 <= d <= 16 for d in self.depths):
+            raise ValueError("widths and depths must have the same length, 1 to 5, with depths up to 16")
+        if min(self.widths) < 1 or self.widths[-1] % 32:
+            raise ValueError("widths must be positive, and the last a multiple of 32")
+
 
 class Block(nn.Module):
     """A residual block whose channels are gated and shifted by their own means over the frame."""

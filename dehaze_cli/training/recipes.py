@@ -35,6 +35,8 @@ class Recipe:
     #: The run ends after this many passes over the data, unless its time is up first; 0 sets no limit.
     epochs: int = 0
     mixed_precision: bool = True
+    #: Keeps BatchNorm's statistics fixed. Those of a small batch shift its colours at random.
+    freeze_statistics: bool = False
     #: The most images that a validation scores.
     validation: int = 24
 
@@ -82,7 +84,9 @@ def choose_recipe(name: str, architecture: str, from_scratch: bool) -> Recipe:
             raise TrainingError(f"{architecture.lower()} has no paper; leave out --recipe paper.")
         return _PAPER[architecture]
     recipe = _DEFAULT[architecture]
-    return recipe if from_scratch else replace(recipe, learning_rate=FINE_TUNING_RATE * recipe.learning_rate)
+    if from_scratch:
+        return recipe
+    return replace(recipe, learning_rate=FINE_TUNING_RATE * recipe.learning_rate, freeze_statistics=True)
 
 
 Settings = TypeVar("Settings")

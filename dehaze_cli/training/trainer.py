@@ -57,6 +57,9 @@ class Trainer:
 
         network, device = state.model.network, ranks.device
         network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        for layer in network.modules():
+            if self.recipe.freeze_statistics and isinstance(layer, torch.nn.BatchNorm2d):
+                layer.eval()
         dtype = torch.bfloat16 if self.recipe.mixed_precision and has_bfloat16(device) else torch.float32
         self.objective = ranks.wrap(Objective(network, self.recipe.loss, dtype).to(device))
         self.optimisers = make_optimisers(network, self.recipe, dtype)

@@ -1,0 +1,201 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from dehaze_cli import Dehazer
+from dehaze_cli.checkpoints.loading import bundled_path
+
+
+@pytest.fixture(autouse=True)
+def _in_tmp(tmp_path, monkeypatch, save):
+    monkeypatch.chdir(tmp_path)
+    save(Path("in/a.png"))
+
+
+def files(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in Path(folder).rglob("[!.]*") if p.is_file())
+
+
+def test_a_library_comes_back_with_its_names_formats_and_dates(run, save):
+    names = ["[red]b :smile:.JPG", "a.png", "no suffix", "trip/北京/c.webp"]
+    for name, kind in zip(names, ("jpeg", "png", "bmp", "webp"), strict=True):
+        save(Path("in", name), format=kind)
+    for junk in ("desktop.ini", "._a.png", "a.xmp", "a.CR2", "clip.mov"):
+        Path("in", junk).write_text("junk")
+    os.utime("in/a.png", (10**9, 10**9))
+
+    result = run("dehaze", "in", "--json", "r.json")
+    assert files("dehazed") == names
+    assert [Image.open(Path("dehazed", name)).format for name in names] == ["JPEG", "PNG", "BMP", "WEBP"]
+    assert Path("dehazed/a.png").stat().st_mtime == 10**9
+    assert np.array_equal(Image.open("dehazed/a.png"), Dehazer()(Image.open("in/a.png")))
+    assert "[red]b :smile:.JPG" in result.stdout and "2 unsupported" in result.stdout
+    assert "a.CR2" in result.stderr and "clip.mov" in result.stderr
+    first = json.loads(Path("r.json").read_text())["results"][0]
+    assert (first["width"], first["height"], first["tiles"]) == (48, 40, 1)
+    assert min(first["decode_ms"], first["network_ms"], first["encode_ms"]) > 0
+
+
+def test_several_folders_keep_their_names(run, save):
+    save(Path("other/a.png"))
+    run("dehaze", "in", "other", "-o", "out")
+    assert files("out") == ["in/a.png", "other/a.png"]
+
+
+def test_one_photo_can_name_its_output_and_format(run):
+    run("dehaze", "in/a.png", "-o", "new/result.jpg")
+    run("dehaze", "in", "-o", "out", "--format", "tiff")
+    assert (Image.open("new/result.jpg").format, Image.open("out/a.tif").format) == ("JPEG", "TIFF")
+
+
+def test_running_again_redoes_only_what_is_stale(run, save):
+    save(Path("in/b.png"))
+    run("dehaze", "in")
+    assert "0 dehazed" in (again := run("dehaze", "in").stdout) and "2 skipped" in again
+    save(Path("in/b.png"), size=(30, 30))
+    assert "1 dehazed" in run("dehaze", "in").stdout
+    for change in (["--strength", 0.5], ["-m", "dcp"], [], ["--overwrite"], ["--strip-metadata"]):
+        assert "2 dehazed" in run("dehaze", "in", *change).stdout
+
+
+def test_files_of_others_are_replaced_only_on_request(run, refused, save):
+    theirs = save(Path("dehazed/a.png"), size=(9, 9))
+    assert "--overwrite" in refused("dehaze", "in")
+    assert np.array_equal(Image.open("dehazed/a.png"), theirs)
+    run("dehaze", "in", "--overwrite")
+
+    save(Path("card2/a.png"), size=(20, 20))
+    assert "another photo" in refused("dehaze", "card2")
+    save(Path("dehazed/a.png"), size=(9, 9))
+    assert "edited" in refused("dehaze", "in", "--strength", 0.5)
+
+
+@pytest.mark.parametrize("output", ["in", "in/a.png", "new/../in", "linked", "soft", "hard"])
+def test_an_input_is_never_overwritten(refused, output):
+    Path("linked").symlink_to("in")
+    for folder in ("soft", "hard"):
+        Path(folder).mkdir()
+    Path("soft/a.png").symlink_to("../in/a.png")
+    Path("hard/a.png").hardlink_to("in/a.png")
+    before = Path("in/a.png").read_bytes()
+    assert "is an input" in refused("dehaze", "in/a.png", "-o", output, "--overwrite")
+    assert Path("in/a.png").read_bytes() == before
+
+
+@pytest.mark.parametrize("option", ["--json", "--report"])
+def test_a_report_never_replaces_a_photo(run, option):
+    assert "name of a photo" in run("dehaze", "in", option, "in/a.png", status=2).stderr
+
+
+def test_shared_outputs_are_caught_before_any_work(refused, save):
+    save(Path("in/a.bmp"))
+    assert "both be written" in refused("dehaze", "in", "--format", "png")
+    assert not Path("dehazed").exists()
+
+
+def test_the_output_and_link_loops_are_not_read(run):
+    Path("in/loop").symlink_to(".")
+    for _ in range(2):
+        run("dehaze", "in", "-o", "in/out")
+    assert files("in/out") == ["a.png"]
+
+
+def test_a_damaged_photo_is_named_and_the_rest_go_on(refused, save):
+    save(Path("in/0.jpg"), size=(200, 200))
+    Path("in/0.jpg").write_bytes(Path("in/0.jpg").read_bytes()[:1500])
+    assert "0.jpg" in refused("dehaze", "in")
+    assert files("dehazed") == ["a.png"]
+
+
+def test_a_full_disk_keeps_the_old_result_and_it_is_not_taken_for_the_new(run, refused, monkeypatch, save):
+    def full(path, data):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    save(Path("same size/a.bmp"))
+    run("dehaze", "same size")
+    before = Path("dehazed/a.bmp").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        assert "a.bmp: No space left" in refused("dehaze", "same size", "--strength", 0.3)
+    assert Path("dehazed/a.bmp").read_bytes() == before
+    assert not list(Path("dehazed").glob("*part"))
+    assert "1 dehazed" in run("dehaze", "same size", "--strength", 0.3).stdout
+
+
+@pytest.mark.parametrize("damage", [b'\n{"name": "a.p', b"\n\xff\xfe", b"\n[1]", b"\r\n\r\n"])
+def test_a_damaged_record_line_costs_nothing(run, damage):
+    run("dehaze", "in")
+    with Path("dehazed/.dehaze-cli.jsonl").open("ab") as record:
+        record.write(damage)
+    assert "1 skipped" in run("dehaze", "in").stdout
+
+
+def test_each_torchrun_rank_takes_its_share(run, save, monkeypatch):
+    for name in "bc":
+        save(Path(f"in/{name}.png"))
+    for name, value in {"TORCHELASTIC_RUN_ID": "1", "WORLD_SIZE": "2", "RANK": "1"}.items():
+        monkeypatch.setenv(name, value)
+    run("dehaze", "in")
+    assert files("dehazed") == ["b.png"]
+    monkeypatch.setenv("RANK", "0")
+    assert "2 dehazed" in run("dehaze", "in").stdout
+
+
+def test_the_report_is_self_contained_and_names_stay_text(run, save):
+    save(Path("in/<img src=x>&$title.png"))
+    assert run("dehaze", "in", "--report", "r.html", "--quiet").output == ""
+    page = Path("r.html").read_text()
+    assert "&lt;img src=x&gt;&amp;$title.png" in page
+    assert page.count('src="data:image/jpeg') == page.count("<img") == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing"], "no such file"),
+        (["empty"], "No photos"),
+        (["notes.txt"], "notes.txt"),
+        (["in", "-o", "notes.txt"], "is a file"),
+        (["in", "--weights", "notes.txt"], "not a checkpoint"),
+        (["in", "--weights", "missing"], "not a weights file"),
+        (["in", "-m", "msbdn", "--weights", bundled_path("cae")], "holds cae weights, not msbdn"),
+        (["in", "-m", "msbdn-large"], "dehaze-cli convert"),
+        (["in", "--device", "gpu"], "Unknown device"),
+    ],
+)
+def test_bad_input_gets_one_line(refused, arguments, message):
+    Path("empty").mkdir()
+    Path("notes.txt").write_text("not a photo")
+    assert message in refused("dehaze", *arguments)
+
+
+def test_cuda_without_a_gpu_is_an_error(refused, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert "cuda is not available" in refused("dehaze", "in", "--device", "cuda")
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["train", "--help"], ["dehaze", "-m", "x"]])
+def test_help_and_usage_errors_need_no_torch(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "dehaze_cli", *arguments]
+    imports = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "dehaze_cli.commands" in imports
+    assert "torch" not in imports
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_odd_names_work_on_an_ascii_terminal(save):
+    names = ["\udcff.png", "two\nlines.png", "北京.png"]
+    for name in names:
+        save(Path("odd", name))
+    command = [sys.executable, "-m", "dehaze_cli", "dehaze", "odd", "--json", "r.json", "--report", "r.html"]
+    subprocess.run(command, check=True, env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert set(files("dehazed")) == set(names)

@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dehaze_cli.datasets.discovery import find_subsets
+from dehaze_cli.errors import DatasetError
+
+
+def lay_out(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def found_pairs(root):
+    return {s.hazy: s.clear for subset in find_subsets(root) if subset.paired for s in subset.samples}
+
+
+@pytest.mark.parametrize(
+    ("hazy", "clear"),
+    [
+        ("SOTS/indoor/hazy/1400_3.png", "SOTS/indoor/gt/1400.png"),
+        ("SOTS/outdoor/hazy/0001_0.8_0.2.jpg", "SOTS/outdoor/clear/0001.png"),
+        ("HSTS/synthetic/synthetic/0586.jpg", "HSTS/synthetic/original/0586.jpg"),
+        ("ITS/hazy/1_1_0.90179.png", "ITS/clear/1.png"),
+        ("OTS/haze/part1/0025_0.8_0.1.jpg", "OTS/clear/0025.jpg"),
+        ("RESIDE-6K/test/hazy/1.jpg", "RESIDE-6K/test/GT/1.jpg"),
+        ("# O-HAZY NTIRE 2018/hazy/01_outdoor_hazy.JPG", "# O-HAZY NTIRE 2018/GT/01_outdoor_GT.jpg"),
+        ("I-HAZE/train/hazy/10_indoor_hazy.jpg", "I-HAZE/train/GT/10_indoor_GT.jpg"),
+        ("NH-HAZE/01_hazy.png", "NH-HAZE/01_GT.png"),
+        ("Dense_Haze/hazy/01_hazy.png", "Dense_Haze/GT/01_GT.png"),
+        ("HazeRD/data/simu/IMG_6895_50.jpg", "HazeRD/data/img/IMG_6895_RGB.jpg"),
+    ],
+)
+def test_data_sets_pair_as_downloaded(tmp_path, hazy, clear):
+    lay_out(tmp_path, hazy, clear)
+    (tmp_path / hazy).with_name("._junk.png").touch()
+    (tmp_path / hazy).with_name("Thumbs.db").touch()
+    assert found_pairs(tmp_path) == {tmp_path / hazy: tmp_path / clear}
+
+
+@given(scenes=st.sets(st.integers(0, 120), min_size=1, max_size=12))
+def test_pairing_is_by_name_not_order(tmp_path_factory, scenes):
+    root = tmp_path_factory.mktemp("set")
+    expected = {f"hazy/{n}_{version}.png": f"gt/{n}.png" for n in scenes for version in (1, 10)}
+    lay_out(root, *expected, *expected.values())
+    assert found_pairs(root) == {root / hazy: root / clear for hazy, clear in expected.items()}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["hazy/1.png", "hazy/12.png", "gt/1.png"], "no clear photo has the name of 12.png"),
+        (["hazy/1.png", "gt/1.png", "gt/1.jpg"], "any of 1.jpg, 1.png"),
+        (["hazy/1.png", "gt/1.png", "clear/1.png"], "several"),
+        (["hazy/1.png", "truth/1.png"], "no `clear` or `gt` folder"),
+        (["clear/1.png", "clear/2.png", "depth/1.png"], "no map for 2.png"),
+        (["notes.txt"], "no photos"),
+    ],
+)
+def test_what_does_not_fit_is_named(tmp_path, names, message):
+    lay_out(tmp_path, *names)
+    with pytest.raises(DatasetError, match=message):
+        find_subsets(tmp_path)
+
+
+def test_clear_photos_get_their_maps_and_unused_references_are_kept_for_a_message(tmp_path):
+    lay_out(tmp_path, "a/clear/1.jpg", "a/depth/1.png", "b/2.jpg", "c/hazy/3.png", "c/gt/3.png", "c/gt/4.png")
+    with_depth, plain, paired = find_subsets(tmp_path)
+    assert with_depth.samples[0].depth == tmp_path / "a/depth/1.png"
+    assert (plain.paired, plain.samples[0].depth) == (False, None)
+    assert paired.unmatched == (tmp_path / "c/gt/4.png",)

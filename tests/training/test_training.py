@@ -1,0 +1,146 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import pytest
+import torch
+
+from dehaze_cli.checkpoints.loading import load_model
+from dehaze_cli.datasets.discovery import Sample
+from dehaze_cli.training.launch import launch
+from dehaze_cli.training.optimisers import _orthogonalise, learning_rate
+from dehaze_cli.training.perceptual import PerceptualLoss
+from dehaze_cli.training.plan import Request
+from dehaze_cli.training.recipes import choose_recipe
+from dehaze_cli.training.run_folder import RunFolder
+from dehaze_cli.training.split import Item, split_by_scene
+
+CPU = torch.device("cpu")
+TINY = {"levels": "2", "blocks": "1", "crop": "32", "batch": "2", "epochs": "4"}
+
+
+def sets(**settings):
+    return [f"--set={name}={value}" for name, value in settings.items()]
+
+
+def log(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("name", ["guided", "cae", "msbdn"])
+def test_fine_tuning_learns_new_haze(run, pairs, tmp_path, name, device):
+    folder, quick = tmp_path / "run", sets(epochs=10, batch=2, crop=32, learning_rate=0.002)
+    output = run("train", pairs, "-m", name, "-o", folder, "--device", device, *quick).stdout
+    scores = [entry["psnr"] for entry in log(folder)]
+    assert max(scores) > scores[0] + 1
+    assert f"{scores[0]:.2f} dB before, {max(scores):.2f} dB after" in output
+    stages = load_model(weights=folder / "best.safetensors").training
+    assert (stages[:-1], stages[-1]["psnr"]) == (load_model(name).training, max(scores))
+    assert str(tmp_path) not in json.dumps(stages)
+    assert {"curves.png", "samples.jpg", "README.md"} <= {path.name for path in folder.iterdir()}
+
+
+def test_clear_photos_are_enough_and_time_ends_the_run(run, pairs, tmp_path):
+    run("train", pairs / "gt", "-o", tmp_path / "run", "--minutes", 0.01, *sets(batch=2))
+    assert log(tmp_path / "run")[-1]["seconds"] >= 0.6
+    assert RunFolder(tmp_path / "run").load().progress.finished
+
+
+def test_a_resumed_run_ends_with_the_same_weights(pairs, tmp_path):
+    def train(folder, stop_at=None):
+        request = Request((str(pairs), str(pairs / "gt")), "msbdn", from_scratch=True, settings=TINY)
+        with launch(request, folder, True, CPU) as (trainer, _):
+            steps = [update.step for update in islice(trainer.run(), stop_at)]
+        return steps, trainer.state.model.digest()
+
+    steps, whole = train(tmp_path / "whole")
+    train(tmp_path / "broken", stop_at=8)
+    later_steps, resumed = train(tmp_path / "broken")
+    assert 1 < later_steps[0] <= 8 < later_steps[-1] == steps[-1]
+    assert resumed == whole
+
+
+def test_a_diverging_run_stops_and_keeps_its_best_weights(run, pairs, tmp_path):
+    wild = sets(epochs=20, batch=2, crop=32, learning_rate=1e30)
+    assert "finite" in run("train", pairs, "-m", "msbdn", "-o", tmp_path / "run", *wild, status=1).stderr
+    assert load_model(weights=tmp_path / "run/best.safetensors").digest() == load_model("msbdn").digest()
+
+
+def test_a_run_is_never_clobbered_or_resumed_as_something_else(run, refused, pairs, tmp_path):
+    folder = tmp_path / "run"
+    command = ["train", pairs, "-m", "msbdn", "--from-scratch", "-o", folder, *sets(**TINY)]
+    run(*command)
+    best = (folder / "best.safetensors").read_bytes()
+    assert "--resume" in refused(*command)
+    assert "not empty" in refused("train", pairs, "-o", pairs)
+    assert "model msbdn, not cae" in refused("train", "-m", "cae", "-o", folder, "--resume")
+    with RunFolder(folder).locked():
+        assert "Another process" in refused(*command, "--resume")
+    run("train", "-o", folder, "--resume")
+    (folder / "state.pt").write_bytes(b"PK")
+    assert "damaged" in refused(*command, "--resume")
+    assert (folder / "best.safetensors").read_bytes() == best
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set", "speed=9"], "no such setting"),
+        (["--set", "batch=many"], "expected a value like"),
+        (["--set", "batch=0"], "must be positive"),
+        (["--set", "view=128"], "needs --from-scratch"),
+        (["--from-scratch", "--set", "view=100"], "multiple of"),
+        (["--recipe", "paper"], "has no paper"),
+        (["--haze", "nowhere=none"], "no folder"),
+        (["--val", "nowhere"], "no such folder"),
+    ],
+)
+def test_bad_settings_get_one_line_and_leave_no_run(refused, pairs, tmp_path, arguments, message):
+    assert message in refused("train", pairs, "-o", tmp_path / "run", *arguments)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("scenes", [2, 30, 1000])
+def test_no_scene_straddles_the_split(scenes):
+    items = [
+        Item(Sample(Path(f"{n}.png"), Path(f"{n}_{v}.png")), None) for n in range(scenes) for v in (1, 2)
+    ]
+    training, held_out = ({item.sample.clear for item in part} for part in split_by_scene(items))
+    assert held_out and training and not held_out & training
+    assert len(held_out | training) == scenes
+
+
+def test_the_msbdn_papers_schedule():
+    recipe = choose_recipe("paper", "MSBDN", from_scratch=True)
+    rates = [learning_rate(recipe, 0, epoch / recipe.epochs) for epoch in (0, 9, 11, 25)]
+    assert rates == pytest.approx([1e-4, 1e-4, 0.75e-4, 0.5625e-4])
+
+
+def test_the_cae_papers_recipe_trains(run, pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr(PerceptualLoss, "pretrained", PerceptualLoss)
+    run("train", pairs, "-m", "cae", "--recipe", "paper", "-o", tmp_path / "run", *sets(epochs=1))
+    assert log(tmp_path / "run")[-1]["step"] == 5
+    assert list(PerceptualLoss().state_dict())[-1] == "features.10.bias"  # conv3_1 in VGG-16
+
+
+def test_muon_evens_out_singular_values():
+    torch.manual_seed(0)
+    values = torch.linalg.svdvals(_orthogonalise(torch.randn(40, 16) * torch.logspace(0, 1.5, 16)))
+    assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_two_ranks_share_the_work(pairs, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    train = ["train", pairs, "-m", "msbdn", "--from-scratch", "-o", tmp_path / "run", "--device", "cpu"]
+    command = [*torchrun, "--nproc-per-node=2", "-m", "dehaze_cli", *train, *sets(**TINY)]
+    loopback = {**os.environ, "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+    output = subprocess.run(
+        command, check=True, capture_output=True, text=True, timeout=240, env=loopback
+    ).stdout
+    assert output.count("dB after") == 1
+    assert [log(tmp_path / "run")[-1][key] for key in ("step", "samples")] == [5, 20]
