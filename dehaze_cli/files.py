@@ -31,6 +31,32 @@ def write_atomically(path: Path, data: bytes | str, modified_ns: int | None = No
             partial.unlink()
 
 
+def walk_files(
+    folder: Path, skipped: frozenset[Path] = frozenset(), errors: list[OSError] | None = None
+) -> Iterator[Path]:
+    """Files below `folder` in order of name, through links, but not round a loop.
+
+    Hidden folders and the real paths in `skipped` are left out. An unreadable folder is added to
+    `errors` if that is given, and raises otherwise.
+    """
+    if (real := folder.resolve()) in skipped:
+        return
+    try:
+        children = sorted(folder.iterdir())
+    except OSError as error:
+        if errors is None:
+            raise
+        errors.append(error)
+        return
+    for child in children:
+        if child.is_dir():
+            if not child.name.startswith("."):
+                yield from walk_files(child, skipped | {real}, errors)
+        # A dangling link is kept so that it gets reported; a pipe or a device would hang the reader.
+        elif not child.name.startswith(("._", ".dehaze")) and (child.is_file() or not child.exists()):
+            yield child
+
+
 @contextmanager
 def exclusive(lock_file: Path, busy_message: str) -> Iterator[None]:
     """Keep other processes out. The system drops the lock if this one is killed."""

@@ -90,7 +90,7 @@ def command(
 
     set_threads(threads)
     dehazer = Dehazer(model, weights, device, engine, precision=precision, strength=strength, tile=tile)
-    pipeline = Pipeline(dehazer, work.folder, SaveOptions(None, quality, strip_metadata), overwrite)
+    pipeline = Pipeline(dehazer, work, SaveOptions(None, quality, strip_metadata), overwrite)
     rank, ranks = rank_and_count()
     jobs, tell = work.jobs[rank::ranks], (lambda text: None) if quiet else say
     setup = f"{dehazer.model.name} on {dehazer.device} ({dehazer.engine.name})"
@@ -111,7 +111,7 @@ def command(
 
     if rank == 0:
         for path in work.unsupported:
-            warn(f"{path}: RAW and video files are not supported.")
+            warn(f"{path}: {path.suffix} files are not supported.")
         for error in work.unreadable:
             warn(f"Error: {describe(error)}")
     extras = {

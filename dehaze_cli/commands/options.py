@@ -24,9 +24,9 @@ def _check_hazes(
 def _check_report(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
     """A report replaces an earlier report, but never a photo or weights."""
     if path:
-        from dehaze_cli.photos import PHOTO_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES, looks_like_photo
+        from dehaze_cli.photos import PHOTO_SUFFIXES, UNSUPPORTED_SUFFIXES, looks_like_photo
 
-        precious = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES | {".safetensors", ".pt", ".pth", ".pkl"}
+        precious = PHOTO_SUFFIXES | UNSUPPORTED_SUFFIXES | {".safetensors", ".pt", ".pth", ".pkl"}
         if path.suffix.lower() in precious or (path.is_file() and looks_like_photo(path)):
             raise click.BadParameter(f"{path} is the name of a photo or checkpoint.")
     return path

@@ -89,7 +89,7 @@ def command(
         settings={name.replace("-", "_"): value for name, _, value in (s.partition("=") for s in settings)},
         seed=seed,
     )
-    with launch(request, output, resume, resolve_device(device)) as (trainer, subsets):
+    with launch(request, output, resume, resolve_device(device)) as (trainer, subsets, left_out):
         if not trainer.ranks.leads:
             for _ in trainer.run():
                 pass
@@ -98,6 +98,8 @@ def command(
             say(f"{subset.folder}: {count(len(subset.samples), 'pair' if subset.paired else 'clear photo')}")
             if subset.unmatched:
                 warn(f"{subset.folder}: no hazy photo belongs to {name_some(subset.unmatched)}.")
+        for subset in left_out:
+            warn(f"{subset.folder}: left out, as {'a test set' if subset.paired else 'real haze'}.")
         resumed = f", from step {trainer.progress.step:,}" if trainer.progress.step else ""
         say(
             f"Training {trainer.state.model.name} on {trainer.ranks.device} with "
@@ -112,4 +114,4 @@ def command(
 
     done = trainer.progress
     say(f"Validation PSNR: {done.start_psnr:.2f} dB before, {done.best_psnr:.2f} dB after.")
-    say(f"Use it with: dehaze-cli dehaze PHOTOS -o dehazed --weights {shlex.quote(str(trainer.folder.best))}")
+    say(f"Use it with: dehaze-cli dehaze PHOTOS --weights {shlex.quote(trainer.folder.best.as_posix())}")

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dehaze_cli.errors import DatasetError
+from dehaze_cli.files import walk_files
 from dehaze_cli.photos import PHOTO_SUFFIXES
 
 # Words that give a folder its role, as in `hazy`, `GT` or `train_hazy`. HSTS uses synthetic/original,
 # and HazeRD simu/img.
 HAZY_WORDS = frozenset({"hazy", "haze", "hazed", "input", "synthetic", "simu"})
-CLEAR_WORDS = frozenset({"clear", "gt", "clean", "target", "original", "img"})
-MAP_WORDS = frozenset({"depth", "sky", "trans"})
+CLEAR_WORDS = frozenset({"clear", "gt", "clean", "target", "original", "free"})
+MAP_FOLDERS = frozenset({"depth", "sky", "trans"})
+#: HSTS's photos of real haze, which are neither pairs nor clear.
+REAL_HAZE_FOLDERS = frozenset({"real-world", "real_world", "realworld"})
 _ROLE_SUFFIX = re.compile(r"[_\- ](hazy|haze|gt|clear|clean|rgb)$")
 
 
@@ -40,6 +43,14 @@ class Subset:
     def paired(self) -> bool:
         return self.samples[0].hazy is not None
 
+    @property
+    def trainable(self) -> bool:
+        """False for real haze without a reference, and for the test half of a data set."""
+        name = self.folder.name.lower()
+        return name not in REAL_HAZE_FOLDERS and not (
+            name == "test" and (self.folder.parent / "train").is_dir()
+        )
+
 
 def find_subsets(root: Path) -> list[Subset]:
     """Every set of pairs under `root`, and every other folder of photos as clear photos."""
@@ -56,7 +67,8 @@ def pair_folders(hazy: Path, clear: Path) -> Subset:
     for folder in (hazy, clear):
         if not folder.is_dir():
             raise DatasetError(f"{folder}: no such folder.")
-    return _pair(hazy.parent, _photos_below(hazy), _photos_below(clear), hazy)
+    # One may lie inside the other.
+    return _pair(hazy.parent, _photos_below(hazy, clear), _photos_below(clear, hazy), hazy)
 
 
 def find_results(folder: Path, hazy: Sequence[Path]) -> dict[Path, Path]:
@@ -79,7 +91,7 @@ def name_some(paths: Sequence[Path], most: int = 5) -> str:
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
-    if folder.resolve() in ancestors:  # a link back up
+    if folder.resolve() in ancestors or (folder / "state.pt").exists():  # a link back up, or a training run
         return
     children = [child for child in sorted(folder.iterdir()) if not child.name.startswith(".")]
     folders = [child for child in children if child.is_dir()]
@@ -101,9 +113,9 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
     marked = [photo for photo in photos if photo.stem.lower().endswith(("_hazy", "_haze"))]
     if marked and len(marked) < len(photos):
         yield _pair(folder, marked, sorted(set(photos) - set(marked)), folder)
-    elif photos and (marked or folder.name.lower() in ("hazy", "haze", "hazed")):
+    elif photos and (marked or (_role(folder) == "hazy" and "haz" in folder.name.lower())):
         raise DatasetError(f"{folder} holds hazy photos, but there is no `clear` or `gt` folder beside it.")
-    elif photos and not clear:
+    elif photos:
         yield Subset(folder, tuple(map(Sample, photos)))
 
     for child in folders:
@@ -111,22 +123,25 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
 
 
 def _role(folder: Path) -> str | None:
-    words = set(re.findall("[a-z]+", folder.name.lower()))
-    for role, known in (("map", MAP_WORDS), ("clear", CLEAR_WORDS), ("hazy", HAZY_WORDS)):
-        # A folder that has role folders of its own, such as I-HAZE, is a data set.
-        if words & known and not any(child.is_dir() and _role(child) for child in folder.iterdir()):
-            return role
-    return None
+    name = folder.name.lower()
+    words = set(re.findall("[a-z]+", name))
+    if name in MAP_FOLDERS:
+        return "map"
+    role = "clear" if words & CLEAR_WORDS or name == "img" else "hazy" if words & HAZY_WORDS else None
+    # A folder with a clear folder of its own, such as I-HAZE, is a data set.
+    if role and any(child.is_dir() and _role(child) == "clear" for child in folder.iterdir()):
+        return None
+    return role
 
 
 def _is_photo(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith(".") and path.is_file()
+    return path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith(".") and not path.is_dir()
 
 
-def _photos_below(folder: Path) -> list[Path]:
+def _photos_below(folder: Path, but_not: Path | None = None) -> list[Path]:
     """Subfolders count: OTS comes in parts."""
-    visible = (path for path in folder.rglob("*") if not path.parent.name.startswith("."))
-    return sorted(filter(_is_photo, visible))
+    skipped = frozenset({(but_not or folder).resolve()}) - {folder.resolve()}
+    return list(filter(_is_photo, walk_files(folder, skipped))) if folder.is_dir() else []
 
 
 def _key(path: Path) -> str:

@@ -21,6 +21,7 @@ from dehaze_cli.evaluation.psnr import psnr
 from dehaze_cli.evaluation.ssim import ssim
 from dehaze_cli.inference.dehazer import Dehazer
 from dehaze_cli.photos import Photo, read_photo
+from dehaze_cli.photos.samples import to_grey
 
 Array = NDArray[Any]
 
@@ -64,7 +65,8 @@ def model_candidate(dehazer: Dehazer, weights: str | None, protocol: Protocol) -
 
     def restore(path: Path, photo: Photo) -> tuple[Array, float]:
         pixels, start = photo.pixels if protocol.rounded else _unit(photo.pixels), time.perf_counter()
-        return dehazer.process(pixels, photo.colour).pixels, 1000 * (time.perf_counter() - start)
+        result, ms = dehazer.process(pixels, photo.colour).pixels, 1000 * (time.perf_counter() - start)
+        return to_grey(result).repeat(3, axis=2) if photo.grey and protocol.rounded else result, ms
 
     return Candidate(dehazer.model.name, restore, weights, f"{dehazer.device} ({dehazer.engine.name})")
 

@@ -142,7 +142,7 @@ def _peak_memory_mb(device: torch.device) -> float | None:
 def _file_to_file_ms(dehazer: Dehazer, photos: tuple[Path, ...]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         work = plan_work(photos, Path(folder))
-        pipeline, start = Pipeline(dehazer, work.folder, SaveOptions()), time.perf_counter()
+        pipeline, start = Pipeline(dehazer, work, SaveOptions()), time.perf_counter()
         if errors := [outcome.error for outcome in pipeline.run(work.jobs) if outcome.error]:
             raise DehazeError(errors[0])
         return 1000 * (time.perf_counter() - start) / len(work.jobs)

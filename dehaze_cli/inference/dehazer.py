@@ -13,9 +13,9 @@ from torch import Tensor
 
 from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.checkpoints.loading import load_model
-from dehaze_cli.errors import DehazeError, DeviceError, PhotoError
+from dehaze_cli.errors import DehazeError, PhotoError
 from dehaze_cli.inference import tiling
-from dehaze_cli.inference.device import resolve_device, resolve_precision
+from dehaze_cli.inference.device import resolve_device, resolve_precision, within_memory
 from dehaze_cli.inference.engines import Engine, make_engine
 from dehaze_cli.inference.frames import Enlargement, Frame
 from dehaze_cli.networks.scattering import HazeEstimator, remove_haze
@@ -95,18 +95,20 @@ class Dehazer:
         if self.strength == 0:
             return Result(pixels.copy(), 0)
         frame = Frame(pixels, colour, self.device)
-        network = self.model.network
-        # A 16-bit photo holds finer steps than a half-precision network can pass through. An estimator
-        # passes no pixels through.
-        exact = pixels.dtype == np.uint16 and self._precision == "auto"
-        if isinstance(network, HazeEstimator):
-            maps, airlight = self._run(self.engine, frame.view(network.view_size(frame.height, frame.width)))
-            enlarged = Enlargement(maps, frame)
-            for rows in frame.strips():
-                frame.write(rows, remove_haze(frame.read(rows), enlarged[rows], airlight, self.strength))
-            return Result(frame.result, 1)
-        tiles = self._correct(frame, self._float32_engine if exact else self.engine)
-        return Result(frame.result, tiles)
+        with within_memory(self.device, "leave out --tile 0" if self.tile == 0 else "free some"):
+            if isinstance(self.model.network, HazeEstimator):
+                self._invert(frame, self.model.network)
+                return Result(frame.result, 1)
+            # A 16-bit photo holds finer steps than a half-precision network can pass through.
+            exact = pixels.dtype == np.uint16 and self._precision == "auto"
+            return Result(frame.result, self._correct(frame, self._float32_engine if exact else self.engine))
+
+    def _invert(self, frame: Frame, network: HazeEstimator) -> None:
+        """Estimate the haze on a view, and remove it strip by strip in float32."""
+        maps, airlight = self._run(self.engine, frame.view(network.view_size(frame.height, frame.width)))
+        enlarged = Enlargement(maps, frame)
+        for rows in frame.strips():
+            frame.write(rows, remove_haze(frame.read(rows), enlarged[rows], airlight, self.strength))
 
     def _correct(self, frame: Frame, engine: Engine) -> int:
         """Run a full-resolution network; where a GPU runs out of memory, again with smaller tiles."""
@@ -122,10 +124,9 @@ class Dehazer:
                 if whole:
                     return tiling.correct_whole(frame, run, self.strength)
                 return tiling.correct_in_tiles(frame, run, self.strength, tile, batch)
-            except torch.OutOfMemoryError as error:
+            except torch.OutOfMemoryError:
                 if self.tile == 0 or tile // 2 < tiling.MIN_TILE:
-                    advice = "leave out --tile 0" if self.tile == 0 else "free it, or use --device cpu"
-                    raise DeviceError(f"{self.device} ran out of memory; {advice}.") from error
+                    raise
                 whole, tile, batch = False, tile // 2, 1
 
     def _run(self, engine: Engine, batch: Tensor) -> Any:

@@ -3,6 +3,8 @@
 import math
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -78,6 +80,17 @@ def rank_and_count() -> tuple[int, int]:
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return 0, 1
     return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+
+
+@contextmanager
+def within_memory(device: torch.device, advice: str) -> Iterator[None]:
+    """Turns a failed allocation into one line. On a CPU, torch and OpenVINO raise a plain RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search("out of memory|DefaultCPUAllocator|bad.alloc|Failed to allocate", str(error)):
+            raise
+        raise DeviceError(f"{device} ran out of memory; {advice}.") from error
 
 
 def synchronize(device: torch.device) -> None:

@@ -59,7 +59,9 @@ class Frame:
 
     def view(self, size: tuple[int, int]) -> Tensor:
         """The whole frame resized to `size`, in [0, 1]."""
-        if self._source.dtype == torch.uint8 and self.device.type == "cpu":
+        if self.device.type != "cpu":  # It spares an upload, and CUDA's resize refuses large factors.
+            return Frame(self._source.numpy(), self._colour, torch.device("cpu")).view(size).to(self.device)
+        if self._source.dtype == torch.uint8:
             small = resize(self._source[None].permute(0, 3, 1, 2), size)[0].permute(1, 2, 0).numpy()
             return Frame(small, self._colour, self.device).read(slice(None)).clamp_(0, 1)
         narrow = [resize(self.read(rows), (rows.stop - rows.start, size[1])) for rows in self.strips()]

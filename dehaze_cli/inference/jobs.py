@@ -2,16 +2,16 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dehaze_cli.errors import OutputError, PhotoError
+from dehaze_cli.files import walk_files
 from dehaze_cli.photos import (
     FORMATS,
     PHOTO_SUFFIXES,
-    RAW_SUFFIXES,
-    VIDEO_SUFFIXES,
+    UNSUPPORTED_SUFFIXES,
     format_for_suffix,
     looks_like_photo,
 )
@@ -33,7 +33,9 @@ class Work:
 
     folder: Path
     jobs: list[Job] = field(default_factory=list)
-    #: RAW and video files.
+    #: Whether `folder` lies within an input folder, so that files in it may be originals.
+    inside_input: bool = False
+    #: RAW, video and image formats that can't be read.
     unsupported: list[Path] = field(default_factory=list)
     unreadable: list[OSError] = field(default_factory=list)
 
@@ -52,6 +54,9 @@ def plan_work(inputs: Sequence[Path], output: Path, format_name: str | None = No
         work = Work(output.parent, [Job(inputs[0], output, named_format)])
     elif output.exists() and not output.is_dir():
         raise OutputError(f"{output} is a file; name a folder for the results.")
+    elif not output.exists() and (named_format or _unsupported(output)):
+        need = "which takes a single input file" if named_format else "in a format that can't be written"
+        raise OutputError(f"{output} names an image file, {need}.")
     else:
         work = Work(output)
         several = sum(path.is_dir() for path in inputs) > 1
@@ -61,7 +66,7 @@ def plan_work(inputs: Sequence[Path], output: Path, format_name: str | None = No
     if not work.jobs:
         if work.unreadable:
             raise work.unreadable[0]
-        cause = f"; RAW and video are not supported: {work.unsupported[0].name}" if work.unsupported else ""
+        cause = f"; {work.unsupported[0].name} is of an unsupported kind" if work.unsupported else ""
         raise PhotoError(f"No photos in {', '.join(map(str, inputs))}{cause}.")
     _refuse_losses(work.jobs)
     return work
@@ -71,35 +76,18 @@ def _add(work: Work, path: Path, keep_folder_name: bool, format_name: str | None
     if path.is_dir():
         base = work.folder / _absolute(path).name if keep_folder_name else work.folder
         skipped = frozenset({work.folder.resolve()}) - {path.resolve()}
-        found = [(file, base / file.relative_to(path)) for file in _files(path, skipped, work.unreadable)]
+        work.inside_input |= work.folder.resolve().is_relative_to(path.resolve())
+        found = [(file, base / file.relative_to(path)) for file in walk_files(path, skipped, work.unreadable)]
     else:
         found = [(path, work.folder / path.name)]
 
     for source, target in found:
         if _unsupported(source):
             work.unsupported.append(source)
-        elif source == path or source.suffix.lower() in PHOTO_SUFFIXES or looks_like_photo(source):
+        elif source == path or _is_photo(source):
             if format_name and format_for_suffix(source.suffix.lower()) != format_name:
                 target = target.with_suffix(FORMATS[format_name])
             work.jobs.append(Job(source, target, format_name))
-
-
-def _files(folder: Path, skipped: frozenset[Path], errors: list[OSError]) -> Iterator[Path]:
-    """Files below `folder`, through links, but not in hidden folders, the output, or round a loop."""
-    if (real := folder.resolve()) in skipped:
-        return
-    try:
-        children = sorted(folder.iterdir())
-    except OSError as error:
-        errors.append(error)
-        return
-    for child in children:
-        if child.is_dir():
-            if not child.name.startswith("."):
-                yield from _files(child, skipped | {real}, errors)
-        # A dangling link is kept so that it gets reported; a pipe or a device would hang the reader.
-        elif not child.name.startswith(("._", ".dehaze")) and (child.is_file() or not child.exists()):
-            yield child
 
 
 def _refuse_losses(jobs: Sequence[Job]) -> None:
@@ -129,5 +117,10 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
+def _is_photo(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in PHOTO_SUFFIXES or (suffix != ".thm" and looks_like_photo(path))  # a video's thumbnail
+
+
 def _unsupported(path: Path) -> bool:
-    return path.suffix.lower() in RAW_SUFFIXES | VIDEO_SUFFIXES
+    return path.suffix.lower() in UNSUPPORTED_SUFFIXES

@@ -15,7 +15,7 @@ import torch
 from dehaze_cli import __version__
 from dehaze_cli.errors import DehazeError, describe
 from dehaze_cli.inference.dehazer import Dehazer
-from dehaze_cli.inference.jobs import Job
+from dehaze_cli.inference.jobs import Job, Work
 from dehaze_cli.inference.record import Record
 from dehaze_cli.networks.scattering import HazeEstimator
 from dehaze_cli.photos import SaveOptions, encode_photo, photo_size, read_photo
@@ -45,14 +45,14 @@ class Outcome:
 
 
 class Pipeline:
-    def __init__(self, dehazer: Dehazer, folder: Path, options: SaveOptions, overwrite: bool = False) -> None:
+    def __init__(self, dehazer: Dehazer, work: Work, options: SaveOptions, overwrite: bool = False) -> None:
         self._dehazer, self._options = dehazer, options
         settings = (
             f"{__version__} {dehazer.model.name} {dehazer.model.digest()} strength={dehazer.strength} "
             f"tile={dehazer.tile} {dehazer.engine.dtype} "
             f"quality={options.quality} strip={options.strip_metadata}"
         )
-        self._record = Record(folder, settings, overwrite)
+        self._record = Record(work, settings, overwrite)
         # An estimator is light, and fastest with a core to each photo. Other networks take the whole
         # device in turn, while the next photo is decoded and the last encoded.
         self._side_by_side = isinstance(dehazer.model.network, HazeEstimator) and dehazer.device.type == "cpu"
@@ -99,7 +99,7 @@ class Pipeline:
             with encode:
                 photo = replace(photo, pixels=result.pixels)
                 data, notes = encode_photo(photo, replace(self._options, format=job.format))
-                self._record.write(entry, data)
+                self._record.write(replace(entry, taken=photo.capture_time), data)
         times = decode.ms, network.ms, encode.ms
         return Outcome(job.source, job.target, "done", None, notes, width, height, result.tiles, *times)
 

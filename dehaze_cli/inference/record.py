@@ -8,13 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 from filelock import FileLock
 
 from dehaze_cli.errors import OutputError
 from dehaze_cli.files import write_atomically
-from dehaze_cli.inference.jobs import Job
+from dehaze_cli.inference.jobs import Job, Work
 
 RECORD, LOCK = ".dehaze-cli.jsonl", ".dehaze-cli.lock"
 #: FAT, the format of camera cards, keeps dates only to two seconds.
@@ -31,11 +30,19 @@ class Entry:
     name: str
     #: A hash of the source's path: the folder may be shared, the path needn't be.
     source: str
+    #: A hash of the source's first bytes, by which it is known again after a move.
+    head: str
     source_size: int
     modified_ns: int
     settings: str
+    #: Known only once the source is decoded. Cameras reuse names, so it tells a new photo from an edit.
+    taken: str = ""
     size: int = 0
     done: bool = False
+
+    @property
+    def content(self) -> tuple[str, int, int]:
+        return self.head, self.source_size, self.modified_ns
 
     def describes(self, file: os.stat_result) -> bool:
         return file.st_size == self.size and abs(file.st_mtime_ns - self.modified_ns) <= DATE_TOLERANCE_NS
@@ -44,7 +51,8 @@ class Entry:
 class Record:
     """Threads and processes may share a folder. `settings` names everything that decides a result."""
 
-    def __init__(self, folder: Path, settings: str, overwrite: bool) -> None:
+    def __init__(self, work: Work, settings: str, overwrite: bool) -> None:
+        folder, self._inside_input = work.folder, work.inside_input
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._settings, self._overwrite = folder, settings, overwrite
         self._entries: dict[str, list[Entry]] = defaultdict(list)
@@ -55,8 +63,9 @@ class Record:
     def entry(self, job: Job) -> Entry:
         """What `job` is about to write, from its source as it is now."""
         status, name = job.source.stat(), job.target.relative_to(self._folder).as_posix()
-        source = hashlib.sha256(os.fsencode(job.source.resolve())).hexdigest()[:16]
-        return Entry(name, source, status.st_size, status.st_mtime_ns, f"{self._settings} {job.format}")
+        with job.source.open("rb") as file:
+            source, head = _hash(os.fsencode(job.source.resolve())), _hash(file.read(1 << 16))
+        return Entry(name, source, head, status.st_size, status.st_mtime_ns, f"{self._settings} {job.format}")
 
     def is_done(self, entry: Entry) -> bool:
         """Whether the result is there already. Raises `OutputError` if something else is in its place."""
@@ -73,18 +82,28 @@ class Record:
 
     def _is_done(self, wanted: Entry) -> bool:
         target = self._folder / wanted.name
-        if self._overwrite or not target.exists():
+        if not target.exists():
             return False
         status, history = target.stat(), self._entries[wanted.name]
-        ours = [entry for entry in history if entry.describes(status)]
+        if self._inside_input and not history:
+            raise OutputError(
+                f"{target} may be an original, as it lies in an input folder; choose another output."
+            )
+        if self._overwrite:
+            return False
+        ours = next((entry for entry in reversed(history) if entry.describes(status)), None)
         if not ours:
             raise OutputError(
                 f"{target} was not written by dehaze-cli, or was edited since; --overwrite replaces it."
             )
-        same_source = (ours[-1].source_size, ours[-1].modified_ns) == (wanted.source_size, wanted.modified_ns)
-        if not same_source and ours[-1].source != wanted.source:
+        retaken = ours.taken and wanted.taken and ours.taken != wanted.taken
+        if ours.content != wanted.content and (ours.source != wanted.source or retaken):
             raise OutputError(f"{target} is the result of another photo; --overwrite replaces it.")
-        return history[-1] == replace(wanted, size=status.st_size, done=True)
+        return (
+            ours is history[-1]
+            and ours.done
+            and (ours.content, ours.settings) == (wanted.content, wanted.settings)
+        )
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -102,3 +121,7 @@ class Record:
     def _append(self, entry: Entry) -> None:
         with (self._folder / RECORD).open("a", encoding="ascii") as file:
             file.write("\n" + json.dumps(asdict(entry)))
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

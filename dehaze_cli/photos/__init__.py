@@ -5,8 +5,7 @@ from dehaze_cli.photos.formats import (
     FORMATS,
     MAX_PIXELS,
     PHOTO_SUFFIXES,
-    RAW_SUFFIXES,
-    VIDEO_SUFFIXES,
+    UNSUPPORTED_SUFFIXES,
     format_for_suffix,
 )
 from dehaze_cli.photos.photo import Metadata, Photo
@@ -18,8 +17,7 @@ __all__ = [
     "FORMATS",
     "MAX_PIXELS",
     "PHOTO_SUFFIXES",
-    "RAW_SUFFIXES",
-    "VIDEO_SUFFIXES",
+    "UNSUPPORTED_SUFFIXES",
     "ColourSpace",
     "Metadata",
     "Photo",

@@ -4,11 +4,12 @@ import struct
 from typing import BinaryIO
 
 import numpy as np
-from imagecodecs import avif_decode, avif_encode
+from imagecodecs import AVIF, avif_decode, avif_encode
 from PIL.AvifImagePlugin import AvifImageFile
 
 from dehaze_cli.photos import boxes, cms, exif
 from dehaze_cli.photos.codec import GAIN_MAP_NOTE, Capacity, Stored, require_one_frame
+from dehaze_cli.photos.formats import check_size
 from dehaze_cli.photos.photo import Chunks, Metadata
 from dehaze_cli.photos.samples import change_depth, squeeze, upright_size
 
@@ -19,8 +20,8 @@ _UNSPECIFIED, _SRGB_PRIMARIES, _SRGB_TRANSFER, _IDENTITY_MATRIX = 2, 1, 13, 0
 
 def size(file: BinaryIO) -> tuple[int, int]:
     properties = boxes.primary_properties(file.read())
-    width, height = struct.unpack_from(">II", dict(properties)[b"ispe"], 4)
-    return upright_size((width, height), boxes.orientation(properties))
+    check_size(struct.unpack_from(">II", dict(properties)[b"ispe"], 4))  # all of it gets decoded
+    return upright_size(boxes.visible_area(properties)[2:], boxes.orientation(properties))
 
 
 def decode(file: BinaryIO) -> Stored:
@@ -29,7 +30,8 @@ def decode(file: BinaryIO) -> Stored:
     file.seek(0)
     data = file.read()
     properties = boxes.primary_properties(data)
-    samples = np.atleast_3d(avif_decode(data, numthreads=1))
+    left, top, width, height = boxes.visible_area(properties)
+    samples = np.atleast_3d(avif_decode(data, numthreads=1))[top : top + height, left : left + width]
     bits = _bits(properties) if samples.itemsize > 1 else 8
     primaries, transfer, matrix = _code_points(properties)
     implied_profile = cms.cicp_profile(primaries, transfer, grey=samples.shape[2] < 3)
@@ -57,7 +59,7 @@ def encode(image: Stored, quality: int | None) -> bytes:
         100 if image.lossless else quality or 90,
         speed=8,
         bitspersample=image.bits,
-        pixelformat="444" if samples.shape[2] > 2 else None,
+        pixelformat=AVIF.PIXEL_FORMAT.YUV444 if samples.shape[2] > 2 else None,
         primaries=_UNSPECIFIED if has_profile else _SRGB_PRIMARIES,
         transfer=_UNSPECIFIED if has_profile else _SRGB_TRANSFER,
         numthreads=1,

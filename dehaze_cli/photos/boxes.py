@@ -44,6 +44,18 @@ def primary_properties(data: bytes) -> Chunks:
     return ()
 
 
+def visible_area(properties: Chunks) -> tuple[int, int, int, int]:
+    """The left, top, width and height that viewers show: the clean aperture, or else the whole image."""
+    found = dict(properties)
+    width, height = struct.unpack_from(">II", found[b"ispe"], 4)
+    if b"clap" in found:
+        w, h, x, y = (top / (bottom or 1) for top, bottom in struct.iter_unpack(">iI", found[b"clap"][:32]))
+        left, top = round(x + (width - w) / 2), round(y + (height - h) / 2)
+        if min(left, top, w - 1, h - 1, width - left - w, height - top - h) >= 0:
+            return left, top, round(w), round(h)
+    return 0, 0, width, height
+
+
 def orientation(properties: Chunks) -> int:
     found = dict(properties)
     turns = found.get(b"irot", b"\0")[0] & 3

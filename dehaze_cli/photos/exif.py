@@ -55,6 +55,12 @@ def dpi(block: bytes) -> tuple[float, float] | None:
     return (x, y) if x and y else None
 
 
+def capture_time(block: bytes) -> str:
+    """When the photo was taken, as the camera wrote it; empty if it didn't."""
+    taken = _child(block, ifd.read_first(block).entries, IFD.Exif).get(Base.DateTimeOriginal)
+    return taken.value.rstrip(b"\0").decode("latin-1") if taken else ""
+
+
 def says_adobe_rgb(block: bytes) -> bool:
     """Cameras that shoot in Adobe RGB embed no profile; they name the DCF option file instead."""
     return _adobe_rgb_mark(block) is not None

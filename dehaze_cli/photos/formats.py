@@ -37,8 +37,8 @@ PHOTO_SUFFIXES = frozenset(_FORMAT_OF)
 _RAW = """.3fr .ari .arw .bay .cr2 .cr3 .crw .dcr .dng .erf .fff .gpr .iiq .k25 .kdc .mef .mos .mrw .nef .nrw
     .orf .pef .raf .raw .rw2 .rwl .sr2 .srf .srw .x3f"""
 _VIDEO = ".3g2 .3gp .avi .flv .insv .lrv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .webm .wmv"
-RAW_SUFFIXES = frozenset(_RAW.split())
-VIDEO_SUFFIXES = frozenset(_VIDEO.split())
+_OTHER = ".dds .exr .gif .hdr .j2k .jp2 .jxl .jxr .pbm .pcx .pgm .pnm .ppm .psb .psd .qoi .tga .xcf"
+UNSUPPORTED_SUFFIXES = frozenset(f"{_RAW} {_VIDEO} {_OTHER}".split())
 
 
 def format_for_suffix(suffix: str) -> str | None:

@@ -66,7 +66,10 @@ def decode(file: BinaryIO) -> Stored:
 def encode(image: Stored, quality: int | None) -> bytes:
     quality = quality or 95
     subsampling = "444" if quality >= 90 else "420"
-    data = jpeg8_encode(squeeze(image.samples), quality, subsampling=subsampling, optimize=False)
+    samples = squeeze(image.samples)
+    # NumPy calls a single row or column contiguous whatever its strides, and the encoder doesn't.
+    samples = samples.copy() if 1 in samples.shape[:2] else samples
+    data = jpeg8_encode(samples, quality, subsampling=subsampling, optimize=False)
     # libjpeg's own JFIF segment, which has no DPI, is replaced.
     body = memoryview(data)[4 + int.from_bytes(data[4:6]) :]
     segments = (

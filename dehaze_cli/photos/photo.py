@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dehaze_cli.photos import exif
 from dehaze_cli.photos.colour import ColourSpace
 from dehaze_cli.photos.samples import Samples
 
@@ -52,3 +53,7 @@ class Photo:
     name: str = "image"
     # The rest of a Pillow image's `info`.
     info: Mapping[Any, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def capture_time(self) -> str:
+        return exif.capture_time(self.metadata.exif)

@@ -41,6 +41,8 @@ def decode(file: BinaryIO) -> Stored:
         samples, notes = _samples(page)
         if _LAYERS in page.tags:
             notes.append("the Photoshop layers were not carried over")
+        if page.is_geotiff:
+            notes.append("the GeoTIFF georeferencing was not carried over")
         if tiff.is_bigtiff and IFD.Exif in page.tags:
             notes.append("the EXIF of a BigTIFF file was not carried over")
         per_inch = {2: 1.0, 3: 2.54}.get(page.resolutionunit, 0.0)

@@ -19,8 +19,8 @@ from dehaze_cli.training.trainer import Trainer
 @contextmanager
 def launch(
     request: Request, path: Path, resume: bool, device: torch.device
-) -> Iterator[tuple[Trainer, list[Subset]]]:
-    """A trainer that owns the run folder, and the data it found.
+) -> Iterator[tuple[Trainer, list[Subset], list[Subset]]]:
+    """A trainer that owns the run folder, the data it uses, and the data it leaves out.
 
     With `resume`, a folder that holds no run yet starts one, so the same command serves before and
     after a kill.
@@ -39,6 +39,11 @@ def launch(
         subsets.append(pair_folders(Path(request.hazy), Path(request.clear)))
     if not subsets:
         raise TrainingError(f"Name the folders to train on; {path} holds no run to resume.")
+    # A folder named outright is used whatever it is called.
+    left_out = [
+        s for s in subsets if not s.trainable and str(s.folder) not in request.data and not request.hazy
+    ]
+    subsets = [subset for subset in subsets if subset not in left_out]
     for name in {choice.rpartition("=")[0] for choice in request.hazes} - {""}:
         if not any(subset.folder.resolve().name == name and not subset.paired for subset in subsets):
             raise TrainingError(f"--haze names {name}, but no folder of clear photos has that name.")
@@ -49,7 +54,7 @@ def launch(
     else:
         training, held_out = split_by_scene(items)
     with joined(device) as ranks, folder.locked() if ranks.leads else nullcontext():
-        yield Trainer(state, folder, training, held_out, ranks), subsets
+        yield Trainer(state, folder, training, held_out, ranks), subsets, left_out
 
 
 def _require_same(request: Request, state: State) -> None:

@@ -11,6 +11,7 @@ from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.errors import TrainingError
 from dehaze_cli.networks.registry import DEFAULT_MODEL, model_spec
+from dehaze_cli.networks.scattering import HazeEstimator
 from dehaze_cli.training.recipes import Recipe, choose_recipe, override
 
 DEFAULT_MINUTES = 10.0
@@ -68,6 +69,8 @@ def make_plan(request: Request) -> tuple[Plan, Model]:
 
     recipe = choose_recipe(request.recipe, type(model.network).__name__, request.from_scratch)
     of_recipe, of_network = ([f.name for f in fields(s)] for s in (recipe, model.network.settings))
+    if isinstance(model.network, HazeEstimator):
+        of_recipe = [name for name in of_recipe if name not in ("crop", "min_scale", "max_scale")]
     for name in request.settings:
         if name in of_network and not request.from_scratch:
             raise TrainingError(f"--set {name} changes the network, so it needs --from-scratch.")

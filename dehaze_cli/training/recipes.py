@@ -16,7 +16,7 @@ CHOICES = {
 @dataclass(frozen=True)
 class Recipe:
     batch: int
-    #: The side of the training crops; 0 trains on whole frames. `guided` always sees whole frames.
+    #: The side of the training crops; 0 trains on whole frames. `guided` takes no crops.
     crop: int = 0
     #: Frames are scaled by a factor in this range before a crop is taken.
     min_scale: float = 1.0

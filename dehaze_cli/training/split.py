@@ -46,5 +46,6 @@ def split_by_scene(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
 
 
 def _scene(sample: Sample, in_blocks: bool) -> str:
-    name = re.sub("_v[0-9]+$", "", sample.clear.stem.lower())  # `synth` numbers the versions of a photo
+    # Versions of a photo may each have their own target: `synth` numbers them, RESIDE adds A and beta.
+    name = re.sub(r"(_v[0-9]+|_[01][.0-9]*_0\.[0-9]+)$", "", sample.clear.stem.lower())
     return re.sub("[0-9]+$", lambda number: str(int(number[0]) // BLOCK), name) if in_blocks else name

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import platform
 import sys
 import time
@@ -16,7 +17,7 @@ from torch.utils.data import DataLoader
 from dehaze_cli import __version__
 from dehaze_cli.checkpoints.format import Model, save_checkpoint
 from dehaze_cli.errors import DehazeError, TrainingError
-from dehaze_cli.inference.device import has_bfloat16
+from dehaze_cli.inference.device import has_bfloat16, within_memory
 from dehaze_cli.networks.scattering import HazeEstimator
 from dehaze_cli.training.batches import Batch, Batches, Sampling, cache_budget, finish
 from dehaze_cli.training.losses import Objective
@@ -89,7 +90,8 @@ class Trainer:
         losses, saved_at, batches = [], progress.seconds, self._batches()
         while not progress.finished:
             before, wall, cpu = self.fraction, time.monotonic(), time.process_time()
-            loss = self._step(next(batches))
+            with within_memory(self.ranks.device, "--set a smaller batch or crop"):
+                loss = self._step(next(batches))
             # A process that was paused, or a laptop that slept, used no CPU time meanwhile.
             active = min(time.monotonic() - wall, time.process_time() - cpu + 1)
             loss, active = self.ranks.mean(loss, active)
@@ -98,7 +100,9 @@ class Trainer:
             losses.append(loss)
 
             score = None
-            if math.floor(self.fraction * VALIDATIONS) > math.floor(before * VALIDATIONS):
+            if self.fraction == 1 or math.floor(self.fraction * VALIDATIONS) > math.floor(
+                before * VALIDATIONS
+            ):
                 progress.finished = self.fraction == 1
                 loss, losses = fmean(losses), []
                 score, saved_at = self._validate(loss), progress.seconds
@@ -109,7 +113,11 @@ class Trainer:
 
     def _batches(self) -> Iterator[Batch]:
         # On a CPU, loading in the loop is cheaper than sharing the cores with workers.
-        workers = min(12, torch.get_num_threads()) if self.ranks.device.type == "cuda" else 0
+        workers = (
+            min(12, (os.cpu_count() or 1) // torch.cuda.device_count())
+            if self.ranks.device.type == "cuda"
+            else 0
+        )
         cache_bytes = cache_budget() // (max(1, workers) * self.ranks.count)
         dataset = Batches(self.items, self.recipe, self.sampling, cache_bytes)
         steps = range(self.progress.step, sys.maxsize)

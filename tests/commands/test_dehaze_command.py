@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 from dehaze_cli import Dehazer
 from dehaze_cli.checkpoints.loading import bundled_path
+from dehaze_cli.inference.frames import Frame
+from dehaze_cli.photos import FORMATS, photo_size
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +30,7 @@ def test_a_library_comes_back_with_its_names_formats_and_dates(run, save):
     names = ["[red]b :smile:.JPG", "a.png", "no suffix", "trip/北京/c.webp"]
     for name, kind in zip(names, ("jpeg", "png", "bmp", "webp"), strict=True):
         save(Path("in", name), format=kind)
-    for junk in ("desktop.ini", "._a.png", "a.xmp", "a.CR2", "clip.mov"):
+    for junk in ("desktop.ini", "._a.png", "a.xmp", "a.CR2", "clip.mov", "a.gif"):
         Path("in", junk).write_text("junk")
     os.utime("in/a.png", (10**9, 10**9))
 
@@ -37,7 +39,7 @@ def test_a_library_comes_back_with_its_names_formats_and_dates(run, save):
     assert [Image.open(Path("dehazed", name)).format for name in names] == ["JPEG", "PNG", "BMP", "WEBP"]
     assert Path("dehazed/a.png").stat().st_mtime == 10**9
     assert np.array_equal(Image.open("dehazed/a.png"), Dehazer()(Image.open("in/a.png")))
-    assert "[red]b :smile:.JPG" in result.stdout and "2 unsupported" in result.stdout
+    assert "[red]b :smile:.JPG" in result.stdout and "3 unsupported" in result.stdout
     assert "a.CR2" in result.stderr and "clip.mov" in result.stderr
     first = json.loads(Path("r.json").read_text())["results"][0]
     assert (first["width"], first["height"], first["tiles"]) == (48, 40, 1)
@@ -76,6 +78,50 @@ def test_files_of_others_are_replaced_only_on_request(run, refused, save):
     assert "another photo" in refused("dehaze", "card2")
     save(Path("dehazed/a.png"), size=(9, 9))
     assert "edited" in refused("dehaze", "in", "--strength", 0.5)
+
+
+def test_a_reused_camera_name_is_not_taken_for_an_edit(run, refused, save):
+    def shoot(taken, width):
+        exif = Image.Exif()
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+        save(Path("card/IMG_1.jpg"), size=(width, 20), exif=exif)
+
+    shoot("2026:05:01 10:00:00", 20)
+    run("dehaze", "card")
+    shoot("2026:05:01 10:00:00", 30)
+    assert "1 dehazed" in run("dehaze", "card").stdout
+    shoot("2026:08:09 18:30:00", 40)
+    assert "another photo" in refused("dehaze", "card")
+    assert Image.open("dehazed/IMG_1.jpg").width == 30
+
+
+def test_a_moved_folder_is_still_done(run):
+    run("dehaze", "in")
+    Path("in").rename("moved")
+    assert "1 skipped" in run("dehaze", "moved").stdout
+
+
+def test_originals_under_an_output_inside_the_input_are_safe(refused, save):
+    original = save(Path("in/best/a.png"), size=(9, 9))
+    assert "may be an original" in refused("dehaze", "in", "-o", "in/best", "--overwrite")
+    assert np.array_equal(Image.open("in/best/a.png"), original)
+
+
+def test_running_out_of_memory_fails_only_that_photo(refused, save, monkeypatch):
+    def allocate(frame, size):
+        return torch.zeros(1, 3, *((2**24, 2**24) if frame.width == 48 else size))
+
+    save(Path("in/b.png"), size=(9, 9))
+    monkeypatch.setattr(Frame, "view", allocate)
+    assert "a.png: cpu ran out of memory" in refused("dehaze", "in", "--device", "cpu")
+    assert files("dehazed") == ["b.png"]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_single_pixel_with_alpha_converts_to_every_format(run, save, kind):
+    save(Path("dot.png"), np.full((1, 1, 4), 99, np.uint8))
+    run("dehaze", "dot.png", "--format", kind)
+    assert photo_size(Path(f"dehazed/dot{FORMATS[kind]}")) == (1, 1)
 
 
 @pytest.mark.parametrize("output", ["in", "in/a.png", "new/../in", "linked", "soft", "hard"])
@@ -165,6 +211,8 @@ def test_the_report_is_self_contained_and_names_stay_text(run, save):
         (["empty"], "No photos"),
         (["notes.txt"], "notes.txt"),
         (["in", "-o", "notes.txt"], "is a file"),
+        (["in", "-o", "b.png"], "single input file"),
+        (["in/a.png", "-o", "b.gif"], "can't be written"),
         (["in", "--weights", "notes.txt"], "not a checkpoint"),
         (["in", "--weights", "missing"], "not a weights file"),
         (["in", "-m", "msbdn", "--weights", bundled_path("cae")], "holds cae weights, not msbdn"),

@@ -12,6 +12,8 @@ def results(path):
 
 
 def test_eval_scores_exactly_what_dehaze_writes(run, pairs, tmp_path):
+    for path in (pairs / "hazy/0_1.png", pairs / "gt/0.png"):
+        Image.open(path).convert("L").save(path)
     out = tmp_path / "out"
     run("dehaze", pairs / "hazy", "-o", out)
     run("eval", pairs, "-m", "guided", "--outputs", out, "--json", tmp_path / "r.json")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dehaze_cli.datasets.discovery import find_subsets
+from dehaze_cli.datasets.discovery import find_subsets, pair_folders
 from dehaze_cli.errors import DatasetError
 
 
@@ -27,6 +27,8 @@ def found_pairs(root):
         ("RESIDE-6K/test/hazy/1.jpg", "RESIDE-6K/test/GT/1.jpg"),
         ("# O-HAZY NTIRE 2018/hazy/01_outdoor_hazy.JPG", "# O-HAZY NTIRE 2018/GT/01_outdoor_GT.jpg"),
         ("I-HAZE/train/hazy/10_indoor_hazy.jpg", "I-HAZE/train/GT/10_indoor_GT.jpg"),
+        ("own/hazy_img/light_haze/1.png", "own/gt_img/1.png"),
+        ("own/haze/1.png", "own/haze-free/1.png"),
         ("NH-HAZE/01_hazy.png", "NH-HAZE/01_GT.png"),
         ("Dense_Haze/hazy/01_hazy.png", "Dense_Haze/GT/01_GT.png"),
         ("HazeRD/data/simu/IMG_6895_50.jpg", "HazeRD/data/img/IMG_6895_RGB.jpg"),
@@ -54,6 +56,7 @@ def test_pairing_is_by_name_not_order(tmp_path_factory, scenes):
         (["hazy/1.png", "gt/1.png", "gt/1.jpg"], "any of 1.jpg, 1.png"),
         (["hazy/1.png", "gt/1.png", "clear/1.png"], "several"),
         (["hazy/1.png", "truth/1.png"], "no `clear` or `gt` folder"),
+        (["train_hazy/1.png", "train_ref/1.png"], "no `clear` or `gt` folder"),
         (["clear/1.png", "clear/2.png", "depth/1.png"], "no map for 2.png"),
         (["notes.txt"], "no photos"),
     ],
@@ -62,6 +65,14 @@ def test_what_does_not_fit_is_named(tmp_path, names, message):
     lay_out(tmp_path, *names)
     with pytest.raises(DatasetError, match=message):
         find_subsets(tmp_path)
+
+
+def test_no_photo_is_dropped_or_paired_with_itself(tmp_path):
+    lay_out(tmp_path, "a/1.png", "a/original/1.png", "a/night sky/3.png", "b/4.png")
+    (tmp_path / "a/original/more").symlink_to(tmp_path / "b")
+    assert sum(len(subset.samples) for subset in find_subsets(tmp_path / "a")) == 4
+    (tmp_path / "a/night sky/3.png").unlink()
+    assert len(pair_folders(tmp_path / "a", tmp_path / "a/original").samples) == 1
 
 
 def test_clear_photos_get_their_maps_and_unused_references_are_kept_for_a_message(tmp_path):

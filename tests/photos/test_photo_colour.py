@@ -1,3 +1,4 @@
+import io
 import struct
 
 import imagecodecs
@@ -118,3 +119,16 @@ def test_an_unusable_profile_is_left_out(profile, read):
     assert np.array_equal(photo.pixels, scene())
     assert (photo.colour, photo.metadata.icc) == (None, b"")
     assert "profile is damaged" in photo.notes[0]
+
+
+@pytest.mark.parametrize("model", ["guided", "cae"])
+@pytest.mark.parametrize("name", ["Display P3", "Adobe RGB", "ProPhoto"])
+def test_a_wide_gamut_file_gets_the_correction_of_its_srgb_twin(name, model, hazy_photo, run, tmp_path):
+    hazy = Image.fromarray(hazy_photo())
+    wide = ImageCms.profileToProfile(hazy, ImageCms.createProfile("sRGB"), io.BytesIO(PROFILES[name]))
+    hazy.save(tmp_path / "srgb.png")
+    wide.save(tmp_path / "wide.png", icc_profile=PROFILES[name])
+    run("dehaze", tmp_path, "-o", tmp_path / "out", "-m", model)
+    twin, result = (Image.open(tmp_path / "out" / file) for file in ("srgb.png", "wide.png"))
+    assert result.info["icc_profile"] == PROFILES[name]
+    assert np.abs(displayed(np.array(result), PROFILES[name]) - np.array(twin, float)).mean() < 2

@@ -14,10 +14,10 @@ from dehaze_cli.errors import PhotoError
 from dehaze_cli.photos import (
     FORMATS,
     PHOTO_SUFFIXES,
-    RAW_SUFFIXES,
-    VIDEO_SUFFIXES,
+    UNSUPPORTED_SUFFIXES,
     Photo,
     SaveOptions,
+    boxes,
     encode_photo,
     format_for_suffix,
     looks_like_photo,
@@ -35,7 +35,7 @@ def tiff(data, **options):
 def test_suffixes():
     assert all(format_for_suffix(suffix.upper()) == name for name, suffix in FORMATS.items())
     assert format_for_suffix(".txt") is None
-    assert not PHOTO_SUFFIXES & (RAW_SUFFIXES | VIDEO_SUFFIXES)
+    assert not PHOTO_SUFFIXES & (UNSUPPORTED_SUFFIXES)
 
 
 @pytest.mark.parametrize("name", ["jpeg", "png", "tiff", "webp", "avif", "bmp"])
@@ -199,3 +199,17 @@ def test_importing_loads_no_codec():
     heavy = "{'torch', 'tifffile', 'imagecodecs', 'pillow_heif'}"
     code = f"import sys, dehaze_cli.photos; sys.exit(bool({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_an_avif_is_read_as_its_clean_aperture_shows_it(read, monkeypatch):
+    data = saved(scene(size=(64, 48)), "AVIF")
+    whole, properties = read(data).pixels, boxes.primary_properties(data)
+    crop = (b"clap", struct.pack(">8i", 32, 1, 20, 1, -6, 1, 8, 2))
+    monkeypatch.setattr(boxes, "primary_properties", lambda data: (*properties, crop))
+    assert np.array_equal(read(data).pixels, whole[18:38, 10:42])
+
+
+def test_lost_georeferencing_is_noted(read):
+    file = io.BytesIO()
+    tifffile.imwrite(file, scene(), extratags=[(34735, 3, 4, (1, 1, 0, 0), True)])
+    assert "GeoTIFF" in read(file.getvalue()).notes[0]

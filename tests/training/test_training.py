@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -34,7 +35,8 @@ def log(folder):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("name", ["guided", "cae", "msbdn"])
 def test_fine_tuning_learns_new_haze(run, pairs, tmp_path, name, device):
-    folder, quick = tmp_path / "run", sets(epochs=10, batch=2, crop=32, learning_rate=0.002)
+    folder, quick = tmp_path / "run", sets(epochs=10, batch=2, learning_rate=0.002)
+    quick += sets(crop=32) if name != "guided" else []
     output = run("train", pairs, "-m", name, "-o", folder, "--device", device, *quick).stdout
     scores = [entry["psnr"] for entry in log(folder)]
     assert max(scores) > scores[0] + 1
@@ -54,7 +56,7 @@ def test_clear_photos_are_enough_and_time_ends_the_run(run, pairs, tmp_path):
 def test_a_resumed_run_ends_with_the_same_weights(pairs, tmp_path):
     def train(folder, stop_at=None):
         request = Request((str(pairs), str(pairs / "gt")), "msbdn", from_scratch=True, settings=TINY)
-        with launch(request, folder, True, CPU) as (trainer, _):
+        with launch(request, folder, True, CPU) as (trainer, *_):
             steps = [update.step for update in islice(trainer.run(), stop_at)]
         return steps, trainer.state.model.digest()
 
@@ -63,6 +65,26 @@ def test_a_resumed_run_ends_with_the_same_weights(pairs, tmp_path):
     later_steps, resumed = train(tmp_path / "broken")
     assert 1 < later_steps[0] <= 8 < later_steps[-1] == steps[-1]
     assert resumed == whole
+
+
+def test_a_run_inside_its_data_resumes_and_ends_though_photos_were_removed(pairs):
+    request = Request((str(pairs),), "msbdn", from_scratch=True, settings=TINY)
+    with launch(request, pairs / "run", False, CPU) as (trainer, *_):
+        list(islice(trainer.run(), 10))
+    for number in range(3):
+        (pairs / f"hazy/{number}_1.png").unlink()
+    with launch(request, pairs / "run", True, CPU) as (trainer, *_):
+        assert len(list(islice(trainer.run(), 5))) == 1
+        assert len(trainer.items) == 2
+
+
+def test_test_halves_and_real_haze_are_not_trained_on(pairs, tmp_path, save):
+    for half in ("train", "test"):
+        shutil.copytree(pairs, tmp_path / "set" / half)
+    save(tmp_path / "set/real-world/x.png")
+    with launch(Request((str(tmp_path / "set"),)), tmp_path / "run", False, CPU) as (_, used, left_out):
+        assert [subset.folder.name for subset in used + left_out] == ["train", "real-world", "test"]
+        assert len(used) == 1
 
 
 def test_a_diverging_run_stops_and_keeps_its_best_weights(run, pairs, tmp_path):
@@ -91,6 +113,7 @@ def test_a_run_is_never_clobbered_or_resumed_as_something_else(run, refused, pai
     ("arguments", "message"),
     [
         (["--set", "speed=9"], "no such setting"),
+        (["--set", "crop=64"], "no such setting"),
         (["--set", "batch=many"], "expected a value like"),
         (["--set", "batch=0"], "must be positive"),
         (["--set", "view=128"], "needs --from-scratch"),
@@ -113,6 +136,13 @@ def test_no_scene_straddles_the_split(scenes):
     training, held_out = ({item.sample.clear for item in part} for part in split_by_scene(items))
     assert held_out and training and not held_out & training
     assert len(held_out | training) == scenes
+
+
+def test_versions_with_their_own_targets_stay_together():
+    names = [f"{n}_{version}.jpg" for n in range(12) for version in ("0.8_0.2", "1_0.08", "v3")]
+    training, held_out = split_by_scene([Item(Sample(Path(name)), "none") for name in names])
+    scenes = [{item.sample.clear.name.split("_")[0] for item in part} for part in (training, held_out)]
+    assert (len(scenes[0]), len(scenes[1])) == (10, 2)
 
 
 def test_the_msbdn_papers_schedule():
