@@ -13,7 +13,7 @@ from dehaze_cli.networks.scattering import resize
 from dehaze_cli.photos import ColourSpace
 
 # A CPU strip and its temporaries stay in cache; a GPU wants few, large launches.
-STRIP_PIXELS = {"cpu": 1 << 17, "cuda": 1 << 23}
+STRIP_PIXELS = {"cpu": 1 << 16, "cuda": 1 << 23}
 
 # Decoders hand over read-only arrays, and a Frame never writes to its source.
 warnings.filterwarnings("ignore", "The given NumPy array is not writable", module=__name__)
@@ -55,7 +55,11 @@ class Frame:
         piece = piece.clamp_(0, 1)
         if self._white != 1:
             piece = piece.mul_(self._white).round_()
-        self._target[rows].copy_(piece.to(self._target.dtype) if piece.is_cuda else piece)
+        if piece.is_cuda:
+            self._target[rows] = piece.to(self._target.dtype)
+        else:  # A channel at a time is twice as fast as interleaving all three.
+            for channel in range(3):
+                self._target[rows, :, channel] = piece[..., channel]
 
     def view(self, size: tuple[int, int]) -> Tensor:
         """The whole frame resized to `size`, in [0, 1]."""

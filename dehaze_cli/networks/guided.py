@@ -114,7 +114,7 @@ class Guided(HazeEstimator):
             x = self.decoder[level](skips[level] + enlarged)
 
         # Half precision would quantise these outputs, which shows as bands in a sky.
-        with torch.autocast(view.device.type, enabled=False):
+        with torch.autocast("cuda" if view.is_cuda else "cpu", enabled=False):
             overall = self.frame_head(frame.float())[..., None, None]
             depth, edge = self.depth_head(x.float()).chunk(2, 1)
             t = torch.exp(-F.softplus(0.5 * depth + overall[:, 3:] + 0.3, beta=3))
