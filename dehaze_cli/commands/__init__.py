@@ -13,12 +13,17 @@ from dehaze_cli import __version__
 from dehaze_cli.commands import benchmark, convert, dehaze, evaluate, export, models, synth, train
 from dehaze_cli.errors import DehazeError, describe
 
+INTERRUPTED = 130
+
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Whatever a user can mend ends the command with one line, not a traceback."""
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            raise SystemExit(INTERRUPTED) from None
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except (DehazeError, MemoryError, OSError) as error:
@@ -50,7 +55,7 @@ def run() -> None:
     try:
         cli(prog_name="dehaze-cli")
     except SystemExit as end:
-        if isinstance(end.__context__, click.Abort):
-            os._exit(130)  # Ctrl-C shouldn't wait for workers to finish their photos.
+        if end.code == INTERRUPTED:
+            os._exit(INTERRUPTED)  # Ctrl-C shouldn't wait for workers to finish their photos.
         gc.freeze()  # Collecting torch's objects on the way out would take longer than a photo does.
         raise

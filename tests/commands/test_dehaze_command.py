@@ -226,6 +226,15 @@ def test_bad_input_gets_one_line(refused, arguments, message):
     assert message in refused("dehaze", *arguments)
 
 
+def test_ctrl_c_ends_with_its_own_status(run, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Dehazer, "process", interrupt)
+    assert run("dehaze", "in", status=130).stderr == "Interrupted.\n"
+    assert files("dehazed") == []
+
+
 def test_cuda_without_a_gpu_is_an_error(refused, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert "cuda is not available" in refused("dehaze", "in", "--device", "cuda")
