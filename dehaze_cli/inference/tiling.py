@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dehaze_cli.inference.frames import Enlargement, Frame
+from dehaze_cli.networks.guided_filter import fit_lines
 from dehaze_cli.networks.scattering import resize
 
 DEFAULT_TILE = 768
@@ -15,6 +16,7 @@ MIN_TILE = 64
 REFERENCE_PIXELS = 620 * 460
 #: Frames up to this size, which covers SOTS and HSTS, run whole unless a tile size is asked for.
 WHOLE_PIXELS = 640 * 1024
+SMOOTHING_RADIUS, SMOOTHING_EPSILON = 4, 1e-4
 
 Run = Callable[[Tensor], Tensor]
 
@@ -56,7 +58,10 @@ def correct_in_tiles(frame: Frame, run: Run, strength: float, tile: int, batch: 
     everything coarser comes from one pass over the reduced frame.
     """
     size = frame.scaled(min(1, math.sqrt(REFERENCE_PIXELS / (frame.height * frame.width))))
-    reference = _correction(frame.view(size), run).cpu()
+    view = frame.view(size)
+    # Smoothed along the photo's edges, or enlarging it would magnify the network's pixel-level artefacts.
+    lines = fit_lines(view, _correction(view, run), SMOOTHING_RADIUS, SMOOTHING_EPSILON)
+    reference = (lines[:, :3] * view + lines[:, 3:]).cpu()
 
     rows, columns = spans(frame.height, tile), spans(frame.width, tile)
     # The correction is small, so half precision holds it to a ten-thousandth at half the memory.

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from dehaze_cli.networks.guided_filter import fit_lines
 from dehaze_cli.networks.scattering import Haze, HazeEstimator
 
 
@@ -35,26 +36,10 @@ class DarkChannelPrior(HazeEstimator):
         airlight = view.flatten(2).gather(2, haziest).mean(2)[..., None, None].clamp(min=1 / 255)
         t = 1 - settings.omega * _dark_channel(view / airlight, settings.patch).clamp(max=1)
 
-        guide = view.mean(1, keepdim=True)
-        means = _box_mean(torch.cat([guide, t, guide * guide, guide * t], 1), settings.radius)
-        mean_guide, mean_t, mean_square, mean_product = means.chunk(4, 1)
-        slope = (mean_product - mean_guide * mean_t) / (mean_square - mean_guide**2 + settings.epsilon)
-        line = _box_mean(torch.cat([slope, mean_t - slope * mean_guide], 1), settings.radius)
+        line = fit_lines(view.mean(1, keepdim=True), t, settings.radius, settings.epsilon)
         return Haze(F.pad(line, (0, 0, 0, 0, 0, 6)), airlight)
 
 
 def _dark_channel(image: Tensor, patch: int) -> Tensor:
     dark = F.pad(image.amin(1, keepdim=True), (patch // 2,) * 4, "replicate")
     return dark.unfold(2, patch, 1).amin(-1).unfold(3, patch, 1).amin(-1)
-
-
-def _box_mean(image: Tensor, radius: int) -> Tensor:
-    """The mean over each pixel's window, cut off at the border."""
-    for _ in range(2):
-        length = image.shape[2]
-        centre = torch.arange(length, device=image.device)
-        start, stop = (centre - radius).clamp(min=0), (centre + radius + 1).clamp(max=length)
-        total = F.pad(image.cumsum(2), (0, 0, 1, 0))
-        sums = total.index_select(2, stop) - total.index_select(2, start)
-        image = (sums / (stop - start)[:, None]).transpose(2, 3)
-    return image

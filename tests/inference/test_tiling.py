@@ -37,6 +37,15 @@ def test_tiles_that_disagree_leave_no_patchwork():
     assert np.abs(frame.result - (sky - sky.mean() / 4)).max() < 0.5 / 255
 
 
+def test_artefacts_of_the_reduced_pass_are_not_magnified():
+    def striped(image):
+        return image + 0.05 * (-1) ** torch.arange(image.shape[3])
+
+    frame = Frame(np.full((920, 1240, 3), 0.5, np.float32), None, CPU)
+    correct_in_tiles(frame, striped, 1, 2048, 1)
+    assert np.abs(frame.result.reshape(920, 620, 6).mean(2) - 0.5).max() < 1 / 255
+
+
 @given(height=st.integers(7, 300), width=st.integers(9, 100), step=st.integers(1, 50))
 def test_enlargement_in_strips_is_bilinear_interpolation(height, width, step):
     maps = torch.rand(1, 2, 7, 9)
