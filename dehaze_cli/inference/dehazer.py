@@ -68,7 +68,9 @@ class Dehazer:
         self.device = resolve_device(device)
         self.model = model if isinstance(model, Model) else load_model(model, weights)
         learned = next(self.model.network.parameters(), None) is not None
-        if precision == "auto" and (engine == "eager" or not learned):
+        if not learned and engine in ("auto", "torch"):
+            engine = "eager"  # A prior has no convolutions to tune.
+        if precision == "auto" and engine == "eager":
             precision = "float32"
         self._engine_kind, self._precision = engine, precision
         self.engine = make_engine(self.model, engine, self.device, resolve_precision(precision, self.device))

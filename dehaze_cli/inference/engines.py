@@ -47,6 +47,10 @@ def make_engine(model: Model, kind: str, device: torch.device, dtype: torch.dtyp
     """`eager` is the plain baseline, `torch` the fastest that needs no compiling, `auto` the fastest."""
     if kind not in ("auto", "torch", "eager"):
         raise DeviceError(f"Unknown engine {kind!r}; use auto, torch or eager.")
+    if kind != "eager":
+        # Freeing one large block makes glibc keep freed memory for reuse (the dynamic threshold of
+        # mallopt(3)). Otherwise page faults on fresh tensors take a third of a small photo's time.
+        torch.empty(30 << 20, dtype=torch.uint8)
     network = model.network
     if (
         kind == "auto"
