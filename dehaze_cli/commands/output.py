@@ -61,7 +61,9 @@ def progress(total: float, show: bool = True) -> Iterator[Callable[[float, str],
         TimeRemainingColumn(),
         TextColumn("{task.description}", markup=False),
     )
-    with Progress(*columns, console=out, transient=True, disable=not (show and out.is_terminal)) as bar:
+    # Errors sent to a file must stay there, not join the bar's terminal.
+    hidden, shared = not (show and out.is_terminal), sys.stderr.isatty()
+    with Progress(*columns, console=out, transient=True, disable=hidden, redirect_stderr=shared) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, label: bar.update(task, completed=done, description=printable(label))
 

@@ -50,6 +50,8 @@ def _compile(model: Model, dtype: torch.dtype) -> Any:
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "PERFORMANCE_HINT": "LATENCY",
         "ENABLE_CPU_PINNING": False,
+        # Kernels are kept for each image size. This holds a few sizes' worth, not hundreds of megabytes.
+        "CPU_RUNTIME_CACHE_CAPACITY": 256,
     }
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     key = repr((model.digest(), config, processor, openvino.__version__, __version__))

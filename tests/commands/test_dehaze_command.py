@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import ExifTags, Image
+from rich.console import Console
 
 from dehaze_cli import Dehazer
 from dehaze_cli.checkpoints.loading import bundled_path
+from dehaze_cli.commands import output
 from dehaze_cli.inference.frames import Frame
 from dehaze_cli.photos import FORMATS, photo_size
 
@@ -124,15 +126,15 @@ def test_a_single_pixel_with_alpha_converts_to_every_format(run, save, kind):
     assert photo_size(Path(f"dehazed/dot{FORMATS[kind]}")) == (1, 1)
 
 
-@pytest.mark.parametrize("output", ["in", "in/a.png", "new/../in", "linked", "soft", "hard"])
-def test_an_input_is_never_overwritten(refused, output):
+@pytest.mark.parametrize("target", ["in", "in/a.png", "new/../in", "linked", "soft", "hard"])
+def test_an_input_is_never_overwritten(refused, target):
     Path("linked").symlink_to("in")
     for folder in ("soft", "hard"):
         Path(folder).mkdir()
     Path("soft/a.png").symlink_to("../in/a.png")
     Path("hard/a.png").hardlink_to("in/a.png")
     before = Path("in/a.png").read_bytes()
-    assert "is an input" in refused("dehaze", "in/a.png", "-o", output, "--overwrite")
+    assert "is an input" in refused("dehaze", "in/a.png", "-o", target, "--overwrite")
     assert Path("in/a.png").read_bytes() == before
 
 
@@ -159,6 +161,14 @@ def test_a_damaged_photo_is_named_and_the_rest_go_on(refused, save):
     Path("in/0.jpg").write_bytes(Path("in/0.jpg").read_bytes()[:1500])
     assert "0.jpg" in refused("dehaze", "in")
     assert files("dehazed") == ["a.png"]
+
+
+def test_errors_stay_on_stderr_while_a_progress_bar_shows(run, monkeypatch):
+    monkeypatch.setattr(output, "out", Console(force_terminal=True))
+    Path("in/0.jpg").write_text("junk")
+    result = run("dehaze", "in", status=1)
+    assert "100%" in result.stdout
+    assert "0.jpg" in result.stderr
 
 
 def test_a_full_disk_keeps_the_old_result_and_it_is_not_taken_for_the_new(run, refused, monkeypatch, save):
