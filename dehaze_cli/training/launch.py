@@ -35,15 +35,16 @@ def launch(
 
     request = state.plan.request
     subsets = [subset for root in request.data for subset in find_subsets(Path(root))]
+    # A folder named outright is used whatever it is called.
+    left_out = [s for s in subsets if not s.trainable and str(s.folder) not in request.data]
+    subsets = [subset for subset in subsets if subset not in left_out]
     if request.hazy and request.clear:
         subsets.append(pair_folders(Path(request.hazy), Path(request.clear)))
     if not subsets:
-        raise TrainingError(f"Name the folders to train on; {path} holds no run to resume.")
-    # A folder named outright is used whatever it is called.
-    left_out = [
-        s for s in subsets if not s.trainable and str(s.folder) not in request.data and not request.hazy
-    ]
-    subsets = [subset for subset in subsets if subset not in left_out]
+        cause = (
+            f"{left_out[0].folder} is used only if named" if left_out else f"{path} holds no run to resume"
+        )
+        raise TrainingError(f"Name the folders to train on; {cause}.")
     for name in {choice.rpartition("=")[0] for choice in request.hazes} - {""}:
         if not any(subset.folder.resolve().name == name and not subset.paired for subset in subsets):
             raise TrainingError(f"--haze names {name}, but no folder of clear photos has that name.")

@@ -85,6 +85,9 @@ def test_test_halves_and_real_haze_are_not_trained_on(pairs, tmp_path, save):
     with launch(Request((str(tmp_path / "set"),)), tmp_path / "run", False, CPU) as (_, used, left_out):
         assert [subset.folder.name for subset in used + left_out] == ["train", "real-world", "test"]
         assert len(used) == 1
+    both = Request((str(tmp_path / "set"),), hazy=str(pairs / "hazy"), clear=str(pairs / "gt"))
+    with launch(both, tmp_path / "other", False, CPU) as (_, used, _):
+        assert [subset.folder.name for subset in used] == ["train", "pairs"]
 
 
 def test_a_diverging_run_stops_and_keeps_its_best_weights(run, pairs, tmp_path):
