@@ -54,8 +54,7 @@ class Subset:
 
 def find_subsets(root: Path) -> list[Subset]:
     """Every set of pairs under `root`, and every other folder of photos as clear photos."""
-    if not root.is_dir():
-        raise DatasetError(f"{root}: no such folder.")
+    _require_folders(root)
     subsets = list(_walk(root, frozenset()))
     if not subsets:
         raise DatasetError(f"{root} holds no photos.")
@@ -64,17 +63,14 @@ def find_subsets(root: Path) -> list[Subset]:
 
 def pair_folders(hazy: Path, clear: Path) -> Subset:
     """Pair two folders by name."""
-    for folder in (hazy, clear):
-        if not folder.is_dir():
-            raise DatasetError(f"{folder}: no such folder.")
+    _require_folders(hazy, clear)
     # One may lie inside the other.
     return _pair(hazy.parent, _photos_below(hazy, clear), _photos_below(clear, hazy), hazy)
 
 
 def find_results(folder: Path, hazy: Sequence[Path]) -> dict[Path, Path]:
     """For each hazy photo, another tool's result in `folder`: the same name, perhaps with a `_suffix`."""
-    if not folder.is_dir():
-        raise DatasetError(f"{folder}: no such folder.")
+    _require_folders(folder)
     names, found = {path.stem.lower() for path in hazy}, defaultdict(list)
     for path in _photos_below(folder):
         found[_longest_prefix(path.stem.lower(), names)].append(path)
@@ -88,6 +84,12 @@ def find_results(folder: Path, hazy: Sequence[Path]) -> dict[Path, Path]:
 def name_some(paths: Sequence[Path], most: int = 5) -> str:
     more = f" and {len(paths) - most} more" if len(paths) > most else ""
     return ", ".join(path.name for path in paths[:most]) + more
+
+
+def _require_folders(*folders: Path) -> None:
+    for folder in folders:
+        if not folder.is_dir():
+            raise DatasetError(f"{folder}: no such folder.")
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:

@@ -120,7 +120,7 @@ def complexity(case: Case) -> tuple[int, int]:
     with torch.device("meta"), torch.no_grad(), FlopCounterMode(display=False) as counter:
         network = model_spec(case.model).build(settings).eval().requires_grad_(False)
         image = torch.zeros(1, 3, case.height, case.width)
-        network.any_size(image, getattr(network, "estimate", network))
+        network.any_size(image, network.core)
     return sum(parameter.numel() for parameter in network.parameters()), counter.get_total_flops() // 2
 
 

@@ -36,7 +36,7 @@ class TorchEngine:
         for name, layer in network.named_modules():
             if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and "head" not in name:
                 layer.to(dtype)
-        self._run = network.estimate if isinstance(network, HazeEstimator) else network
+        self._run = network.core
 
     def __call__(self, batch: Tensor) -> Any:
         with torch.autocast(batch.device.type, self.dtype, enabled=self.dtype != torch.float32):

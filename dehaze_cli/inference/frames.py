@@ -1,7 +1,7 @@
 """A photo's pixels as sRGB tensors, a piece at a time, so that no full-size float copy is needed."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -68,8 +68,12 @@ class Frame:
         if self._source.dtype == torch.uint8:
             small = resize(self._source[None].permute(0, 3, 1, 2), size)[0].permute(1, 2, 0).numpy()
             return Frame(small, self._colour, self.device).read(slice(None)).clamp_(0, 1)
-        narrow = [resize(self.read(rows), (rows.stop - rows.start, size[1])) for rows in self.strips()]
-        return resize(torch.cat(narrow, 2), size).clamp_(0, 1)
+        return self.resize_in_strips(self.read, size).clamp_(0, 1)
+
+    def resize_in_strips(self, read: Callable[[slice], Tensor], size: tuple[int, int]) -> Tensor:
+        """Resize an image as large as this frame, of which `read` gives a few rows at a time."""
+        narrow = [resize(read(rows), (rows.stop - rows.start, size[1])) for rows in self.strips()]
+        return resize(torch.cat(narrow, 2), size)
 
 
 class Enlargement:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from dehaze_cli.inference.frames import Enlargement, Frame
 from dehaze_cli.networks.guided_filter import fit_lines
-from dehaze_cli.networks.scattering import resize
 
 DEFAULT_TILE = 768
 MIN_TILE = 64
@@ -70,8 +69,8 @@ def correct_in_tiles(frame: Frame, run: Run, strength: float, tile: int, batch: 
         for piece, correction in _band_corrections(frame, run, band, columns, batch):
             tiled[..., band, piece] += correction * weight[:, None]
 
-    narrow = [resize(tiled[:, :, s].float(), (s.stop - s.start, size[1])) for s in frame.strips()]
-    drift = Enlargement(reference - resize(torch.cat(narrow, 2), size), frame)
+    coarse = frame.resize_in_strips(lambda strip: tiled[:, :, strip].float(), size)
+    drift = Enlargement(reference - coarse, frame)
     for strip in frame.strips():
         correction = (drift[strip] + tiled[:, :, strip]).to(frame.device)
         frame.write(strip, frame.read(strip).add_(correction, alpha=strength))

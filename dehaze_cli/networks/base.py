@@ -20,6 +20,11 @@ class Network(nn.Module):
         super().__init__()
         self.settings = settings
 
+    @property
+    def core(self) -> Callable[[Tensor], Any]:
+        """The part that an engine runs, and that `any_size` wraps."""
+        return self
+
     def any_size(self, image: Tensor, run: Callable[[Tensor], Tensor]) -> Tensor:
         """Pad `image` to a size this network takes, `run` it, and crop the result."""
         height, width = image.shape[-2:]

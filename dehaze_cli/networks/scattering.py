@@ -54,6 +54,10 @@ class HazeEstimator(Network):
     def estimate(self, view: Tensor) -> Haze:
         raise NotImplementedError
 
+    @property
+    def core(self) -> Callable[[Tensor], Any]:
+        return self.estimate
+
     def any_size(self, image: Tensor, run: Callable[[Tensor], Any]) -> Tensor:
         """Dehaze `image` with what `run`, which stands for `estimate`, makes of its view."""
         height, width = image.shape[-2:]
