@@ -10,6 +10,8 @@ HAZES: Mapping[str, Mapping[str, float]] = {
     "none": {"none": 1},
     "indoor": {"reside-indoor": 0.72, "realistic": 0.18, "none": 0.1},
     "outdoor": {"reside-outdoor": 0.36, "realistic": 0.5, "none": 0.14},
+    "indoor-plain": {"reside-indoor": 0.88, "realistic": 0.06, "none": 0.06},
+    "outdoor-plain": {"reside-outdoor": 0.75, "realistic": 0.17, "none": 0.08},
 }
 PROTOCOLS = ("reside-indoor", "reside-outdoor", "realistic", "none")
 

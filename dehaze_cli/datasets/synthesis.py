@@ -85,33 +85,39 @@ def _reside_outdoor(scene: Scene, dice: Dice) -> Hazed:
 
 def _realistic(scene: Scene, dice: Dice) -> Hazed:
     """Haze as cameras see it: often over a clear foreground, tinted, uneven, and dimming the scene."""
-    veil = dice.uniform(0, 1.1) * dice.chance(0.35)
-    thickness = 0.45 + 2.2 * dice.uniform(0, 1).pow(1.6)
-    optical_depth = (veil + thickness * _distance(scene.depth, dice)) * (
-        1 + 0.15 * dice.field(scene.depth, 4)
-    )
+    veil = dice.uniform(0.1, 1.4) * dice.chance(0.4)
+    thickness = (0.45 + 2.2 * dice.uniform(0, 1).pow(1.6)) * (1 - 0.4 * veil)
+    unevenness = 1 + 0.15 * dice.field(scene.depth, 4)
+    optical_depth = (veil + thickness * _distance(scene.depth, dice)) * unevenness
     # Haze often lies low, under a sky that is as clear as in the photo.
     low_lying = dice.uniform(0.5, 1) * (dice.chance(0.65) & (veil + thickness < 1.6))
     optical_depth = optical_depth * (1 - low_lying * scene.sky)
+    density = 1 - torch.exp(-optical_depth.mean((2, 3), keepdim=True))
+    # Otherwise it mostly hides the sky altogether.
+    optical_depth = optical_depth + 2.5 * scene.sky * (dice.chance(0.6) & (low_lying == 0))
 
-    # From smog and dusk to blue distance, with a little of every other tint.
-    blue = torch.where(dice.chance(0.7), 0.36 / (1 + veil + 0.3 * thickness), -0.13) * dice.uniform(0, 1).pow(
-        1.7
-    )
-    spectrum = scene.depth.new_tensor([-1, 0, 1])[:, None, None]
-    tint = 1 + blue * spectrum + dice.uniform(-0.02, 0.02, channels=3)
-    airlight = dice.uniform(0.66, 1) * tint / tint.amax(1, keepdim=True)
-    glow = (airlight * (1 + 0.04 * dice.field(scene.depth, 3))).clamp(max=1)
+    airlight = _airlight(scene, veil + 0.3 * thickness, dice)
+    glow = (airlight * (1 + dice.uniform(0, 0.05) * dice.field(scene.depth, 3))).clamp(max=1)
 
     # The camera exposes for the haze, so the scene under it is dim; the target is well exposed.
-    density = 1 - torch.exp(-optical_depth.mean((2, 3), keepdim=True))
-    dimming, exposure = 1 - density * dice.uniform(0, 0.45), 1 - density * dice.uniform(0, 0.2)
+    dimming, exposure = 1 - density * dice.uniform(0, 0.45), 1 - density * dice.uniform(0, 0.25)
     hazy = exposure * torch.lerp(glow, dimming * scene.clear, torch.exp(-optical_depth))
 
     # A sky is airlight, not a veiled object: stretching it would only bring out bands and noise.
     removed = MAX_REMOVED_DEPTH * torch.tanh(optical_depth / MAX_REMOVED_DEPTH) * (1 - 0.6 * scene.sky)
     target = torch.lerp(glow, _brightened(scene, density), torch.exp(removed - optical_depth))
     return Hazed(hazy, target, torch.exp(-removed), exposure * airlight)
+
+
+def _airlight(scene: Scene, thickness: Tensor, dice: Dice) -> Tensor:
+    """From smog to blue distance, with a little of every other tint, or the plain grey of fog."""
+    blue = torch.where(dice.chance(0.7), 0.36 / (1 + thickness), -0.13) * dice.uniform(0, 1).pow(1.4)
+    spectrum = scene.depth.new_tensor([-1, 0, 1])[:, None, None]
+    tint = 1 + dice.chance(0.75) * (blue * spectrum + dice.uniform(-0.025, 0.025, channels=3))
+    # The haze of a scene at dusk is as dim as the scene.
+    dusk = (2.2 * scene.clear.mean((1, 2, 3), keepdim=True)).clamp(0.55, 1)
+    brightness = dice.uniform(0.66, 1) * torch.where(dice.chance(0.2), dusk, 1)
+    return brightness * tint / tint.amax(1, keepdim=True)
 
 
 def _distance(depth: Tensor, dice: Dice) -> Tensor:
