@@ -75,8 +75,19 @@ class CAE(Network):
             block := DenseBlock(16, 3, (5, 5), settings),
         )
         self.head = _layer(block.width, 3, 5, stride=2, up=True)
-        with torch.no_grad():
-            self.head.get_parameter("2.weight").mul_(0.1)
+        self._start_near_linear()
+
+    @torch.no_grad()
+    def _start_near_linear(self) -> None:
+        """The whole picture passes through every transition, and ReLUs that start half shut lose detail."""
+        for layer in (*self.encoder, *self.decoder, self.head):
+            if isinstance(layer, DenseBlock):
+                continue
+            layer.get_parameter("0.bias").fill_(2)
+            weight = layer.get_parameter("2.weight").mul_(0.1)
+            if isinstance(layer.get_submodule("2"), nn.Conv2d):
+                centre = weight.shape[2] // 2
+                weight[:, :, centre, centre] += torch.eye(*weight.shape[:2])
 
     def forward(self, image: Tensor) -> Tensor:
         # Centring makes the stem's zero padding mid-grey, not black.

@@ -11,6 +11,17 @@ from dehaze_cli.networks.scattering import Haze, HazeEstimator, remove_haze, res
 TRANSMISSION_WEIGHT, AIRLIGHT_WEIGHT, TONE_WEIGHT = 0.15, 0.1, 0.02
 
 
+class DetailLoss(nn.Module):
+    """L1 on pixels and on the steps between them.
+
+    On pixels alone, errors in the overall tone drown out the fine detail that an autoencoder must learn.
+    """
+
+    def forward(self, result: Tensor, target: Tensor) -> Tensor:
+        error = result - target
+        return error.abs().mean() + error.diff(dim=2).abs().mean() + error.diff(dim=3).abs().mean()
+
+
 class Objective(nn.Module):
     """A network with its loss: one module, so that DistributedDataParallel can wrap the whole step."""
 
@@ -22,7 +33,7 @@ class Objective(nn.Module):
 
             self.distance: nn.Module = PerceptualLoss.pretrained()
         else:
-            self.distance = nn.L1Loss() if loss == "l1" else nn.MSELoss()
+            self.distance = {"l1": nn.L1Loss, "mse": nn.MSELoss, "detail": DetailLoss}[loss]()
 
     def forward(self, batch: Hazed) -> Tensor:
         hazy = batch.hazy.contiguous(memory_format=torch.channels_last)

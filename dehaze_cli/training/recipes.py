@@ -9,7 +9,7 @@ from dehaze_cli.errors import TrainingError
 CHOICES = {
     "optimiser": ("muon", "adam"),
     "schedule": ("linear", "steps", "constant"),
-    "loss": ("l1", "mse", "perceptual"),
+    "loss": ("l1", "detail", "mse", "perceptual"),
 }
 
 
