@@ -18,7 +18,7 @@ from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.errors import DehazeError, DeviceError
 from dehaze_cli.inference.dehazer import Dehazer
-from dehaze_cli.inference.device import precision_name, set_threads, synchronize
+from dehaze_cli.inference.device import set_threads, synchronize
 from dehaze_cli.inference.jobs import plan_work
 from dehaze_cli.inference.pipeline import Pipeline
 from dehaze_cli.networks.registry import model_spec
@@ -102,7 +102,7 @@ def measure_here(case: Case) -> Timing:
     low, high = np.percentile(times, [25, 75])
     return Timing(
         backend=dehazer.engine.name,
-        precision=precision_name(dehazer.engine.dtype),
+        precision=dehazer.engine.precision,
         runs=runs,
         median_ms=statistics.median(times),
         min_ms=min(times),

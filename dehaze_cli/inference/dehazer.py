@@ -15,7 +15,7 @@ from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.errors import DehazeError, PhotoError
 from dehaze_cli.inference import tiling
-from dehaze_cli.inference.device import resolve_device, resolve_precision, within_memory
+from dehaze_cli.inference.device import resolve_device, within_memory
 from dehaze_cli.inference.engines import Engine, make_engine
 from dehaze_cli.inference.frames import Enlargement, Frame
 from dehaze_cli.networks.scattering import HazeEstimator, remove_haze
@@ -70,10 +70,8 @@ class Dehazer:
         learned = next(self.model.network.parameters(), None) is not None
         if not learned and engine in ("auto", "torch"):
             engine = "eager"  # A prior has no convolutions to tune.
-        if precision == "auto" and engine == "eager":
-            precision = "float32"
         self._engine_kind, self._precision = engine, precision
-        self.engine = make_engine(self.model, engine, self.device, resolve_precision(precision, self.device))
+        self.engine = make_engine(self.model, engine, self.device, precision)
 
     @overload
     def __call__(self, image: Image.Image) -> Image.Image: ...
@@ -137,7 +135,7 @@ class Dehazer:
         parts = output if isinstance(output, tuple) else (output,)
         if all(part.sum().isfinite() for part in parts):
             return output
-        if engine.dtype == torch.float32:
+        if engine.precision == "float32":
             raise PhotoError(
                 f"{self.model.name} gave values that are not finite; its weights may be damaged."
             )
@@ -145,9 +143,9 @@ class Dehazer:
 
     @cached_property
     def _float32_engine(self) -> Engine:
-        if self.engine.dtype == torch.float32:
+        if self.engine.precision == "float32":
             return self.engine
-        return make_engine(self.model, self._engine_kind, self.device, torch.float32)
+        return make_engine(self.model, self._engine_kind, self.device, "float32")
 
 
 def _check_array(image: object) -> None:

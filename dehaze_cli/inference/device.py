@@ -4,10 +4,12 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from queue import SimpleQueue
 
 import torch
+from torch import Tensor
 
 from dehaze_cli.errors import DeviceError
 
@@ -40,6 +42,11 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def has_int8() -> bool:
+    """Whether the CPU has VNNI. Without it, sums of 8-bit products are slow and can overflow."""
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
 
 
 def resolve_precision(name: str, device: torch.device) -> torch.dtype:
@@ -91,6 +98,40 @@ def within_memory(device: torch.device, advice: str) -> Iterator[None]:
         if not re.search("out of memory|DefaultCPUAllocator|bad.alloc|Failed to allocate", str(error)):
             raise
         raise DeviceError(f"{device} ran out of memory; {advice}.") from error
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """A CPU tensor on `device`. A GPU fetches it from pinned memory, while the caller goes on."""
+    if device.type == "cpu":
+        return tensor
+    return _pinned_like(tensor).copy_(tensor).to(device, non_blocking=True)
+
+
+def download(tensor: Tensor) -> Tensor:
+    """`tensor` on the CPU. From a GPU it comes through pinned memory, so other streams needn't wait."""
+    return _pinned_like(tensor).copy_(tensor) if tensor.is_cuda else tensor
+
+
+def _pinned_like(tensor: Tensor) -> Tensor:
+    return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+
+
+class Turns:
+    """Lets `count` threads use a device at once. On a GPU each has a stream, so copies overlap work."""
+
+    def __init__(self, device: torch.device, count: int) -> None:
+        self._free: SimpleQueue[torch.cuda.Stream | None] = SimpleQueue()
+        for _ in range(count):
+            self._free.put(torch.cuda.Stream(device) if device.type == "cuda" else None)
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        stream = self._free.get()
+        try:
+            with torch.cuda.stream(stream) if stream is not None else nullcontext():
+                yield
+        finally:
+            self._free.put(stream)
 
 
 def synchronize(device: torch.device) -> None:

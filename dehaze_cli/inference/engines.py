@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.errors import DeviceError
-from dehaze_cli.inference.device import precision_name
+from dehaze_cli.inference.device import has_int8, precision_name, resolve_precision, synchronize
 from dehaze_cli.networks.base import Network
 from dehaze_cli.networks.scattering import HazeEstimator
 
@@ -18,7 +18,7 @@ class Engine(Protocol):
     """Takes a float32 batch on the engine's device and returns what the network's method would."""
 
     name: str
-    dtype: torch.dtype
+    precision: str
 
     def __call__(self, batch: Tensor) -> Any: ...
 
@@ -27,8 +27,8 @@ class TorchEngine:
     """PyTorch: as written (`eager`), or in channels-last layout and mixed precision (`tuned`)."""
 
     def __init__(self, network: Network, device: torch.device, dtype: torch.dtype, tuned: bool) -> None:
-        self.name = f"torch {'channels-last' if tuned else 'eager'} {precision_name(dtype)}"
-        self.dtype = dtype
+        self._dtype, self.precision = dtype, precision_name(dtype)
+        self.name = f"torch {'channels-last' if tuned else 'eager'} {self.precision}"
         self._layout = torch.channels_last if tuned else torch.contiguous_format
         network = copy.deepcopy(network).eval().requires_grad_(False)
         network.to(device, memory_format=self._layout)  # type: ignore[call-overload]
@@ -37,13 +37,14 @@ class TorchEngine:
             if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and "head" not in name:
                 layer.to(dtype)
         self._run = network.core
+        synchronize(device)  # Any stream may use the weights from here on.
 
     def __call__(self, batch: Tensor) -> Any:
-        with torch.autocast(batch.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        with torch.autocast(batch.device.type, self._dtype, enabled=self._dtype != torch.float32):
             return self._run(batch.contiguous(memory_format=self._layout))
 
 
-def make_engine(model: Model, kind: str, device: torch.device, dtype: torch.dtype) -> Engine:
+def make_engine(model: Model, kind: str, device: torch.device, precision: str) -> Engine:
     """`eager` is the plain baseline, `torch` the fastest that needs no compiling, `auto` the fastest."""
     if kind not in ("auto", "torch", "eager"):
         raise DeviceError(f"Unknown engine {kind!r}; use auto, torch or eager.")
@@ -52,6 +53,7 @@ def make_engine(model: Model, kind: str, device: torch.device, dtype: torch.dtyp
         # mallopt(3)). Otherwise page faults on fresh tensors take a third of a small photo's time.
         torch.empty(30 << 20, dtype=torch.uint8)
     network = model.network
+    dtype = resolve_precision("float32" if (kind, precision) == ("eager", "auto") else precision, device)
     if (
         kind == "auto"
         and device.type == "cpu"
@@ -60,5 +62,5 @@ def make_engine(model: Model, kind: str, device: torch.device, dtype: torch.dtyp
     ):
         from dehaze_cli.inference.openvino_engine import OpenVINOEngine
 
-        return OpenVINOEngine(model, dtype)
+        return OpenVINOEngine(model, dtype, int8=precision == "auto" and has_int8())
     return TorchEngine(network, device, dtype, tuned=kind != "eager")

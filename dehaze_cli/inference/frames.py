@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dehaze_cli.inference.device import download, upload
 from dehaze_cli.networks.scattering import resize
 from dehaze_cli.photos import ColourSpace
 
@@ -43,20 +44,20 @@ class Frame:
         piece = self._source[rows, columns]
         if self._colour:
             piece = torch.from_numpy(self._colour.to_srgb((piece.float() / self._white).numpy()))
-            return piece.to(self.device).permute(2, 0, 1)[None].contiguous()
-        planes = piece.to(self.device).permute(2, 0, 1)[None]
+            return upload(piece, self.device).permute(2, 0, 1)[None].contiguous()
+        planes = upload(piece, self.device).permute(2, 0, 1)[None]
         return planes.to(torch.float32, memory_format=torch.contiguous_format, copy=True).div_(self._white)
 
     def write(self, rows: slice, image: Tensor) -> None:
         """Store whole rows, given as `read` returns them. `image` is used as scratch space."""
         piece = image[0].permute(1, 2, 0)
         if self._colour:
-            piece = torch.from_numpy(self._colour.from_srgb(piece.contiguous().cpu().numpy()))
+            piece = torch.from_numpy(self._colour.from_srgb(download(piece.contiguous()).numpy()))
         piece = piece.clamp_(0, 1)
         if self._white != 1:
             piece = piece.mul_(self._white).round_()
         if piece.is_cuda:
-            self._target[rows] = piece.to(self._target.dtype)
+            self._target[rows] = download(piece.to(self._target.dtype))
         else:  # A channel at a time is twice as fast as interleaving all three.
             for channel in range(3):
                 self._target[rows, :, channel] = piece[..., channel]
@@ -64,7 +65,8 @@ class Frame:
     def view(self, size: tuple[int, int]) -> Tensor:
         """The whole frame resized to `size`, in [0, 1]."""
         if self.device.type != "cpu":  # It spares an upload, and CUDA's resize refuses large factors.
-            return Frame(self._source.numpy(), self._colour, torch.device("cpu")).view(size).to(self.device)
+            on_cpu = Frame(self._source.numpy(), self._colour, torch.device("cpu"))
+            return upload(on_cpu.view(size), self.device)
         if self._source.dtype == torch.uint8:
             small = resize(self._source[None].permute(0, 3, 1, 2), size)[0].permute(1, 2, 0).numpy()
             return Frame(small, self._colour, self.device).read(slice(None)).clamp_(0, 1)
@@ -95,4 +97,4 @@ class Enlargement:
             near = self._maps[None, :, first:stop].contiguous()
             self._wide, self._first = resize(near, (stop - first, self._width))[0], first
         weights = torch.relu(1 - (centres[:, None] - torch.arange(first, stop)).abs())
-        return (weights.to(self._wide.device) @ self._wide)[None]
+        return (upload(weights, self._wide.device) @ self._wide)[None]

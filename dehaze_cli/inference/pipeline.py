@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ import torch
 from dehaze_cli import __version__
 from dehaze_cli.errors import DehazeError, describe
 from dehaze_cli.inference.dehazer import Dehazer
+from dehaze_cli.inference.device import Turns
 from dehaze_cli.inference.jobs import Job, Work
 from dehaze_cli.inference.record import Record
 from dehaze_cli.networks.scattering import HazeEstimator
@@ -23,6 +24,8 @@ from dehaze_cli.photos import SaveOptions, encode_photo, photo_size, read_photo
 #: Photos are started while those under way total fewer pixels than this. A larger one runs alone.
 PIXELS_IN_FLIGHT = 80_000_000
 MAX_WORKERS = 8
+#: While a GPU works on one photo, another is on its way there or back.
+CUDA_STREAMS = 2
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,15 @@ class Pipeline:
         self._dehazer, self._options = dehazer, options
         settings = (
             f"{__version__} {dehazer.model.name} {dehazer.model.digest()} strength={dehazer.strength} "
-            f"tile={dehazer.tile} {dehazer.engine.dtype} "
+            f"tile={dehazer.tile} {dehazer.engine.precision} "
             f"quality={options.quality} strip={options.strip_metadata}"
         )
         self._record = Record(work, settings, overwrite)
         # An estimator is light, and fastest with a core to each photo. Other networks take the whole
         # device in turn, while the next photo is decoded and the last encoded.
         self._side_by_side = isinstance(dehazer.model.network, HazeEstimator) and dehazer.device.type == "cpu"
-        self._turn: AbstractContextManager[object] = nullcontext() if self._side_by_side else threading.Lock()
+        at_once = CUDA_STREAMS if dehazer.device.type == "cuda" else MAX_WORKERS if self._side_by_side else 1
+        self._turns = Turns(dehazer.device, at_once)
         self._budget = _PixelBudget()
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
@@ -94,7 +98,7 @@ class Pipeline:
         with self._budget.holding(width * height):
             with decode:
                 photo = read_photo(job.source)
-            with self._turn, network:
+            with self._turns.take(), network:
                 result = self._dehazer.process(photo.pixels, photo.colour)
             with encode:
                 photo = replace(photo, pixels=result.pixels)

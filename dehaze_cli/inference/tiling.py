@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from dehaze_cli.inference.device import download, upload
 from dehaze_cli.inference.frames import Enlargement, Frame
 from dehaze_cli.networks.guided_filter import fit_lines
 
@@ -60,7 +61,7 @@ def correct_in_tiles(frame: Frame, run: Run, strength: float, tile: int, batch: 
     view = frame.view(size)
     # Smoothed along the photo's edges, or enlarging it would magnify the network's pixel-level artefacts.
     lines = fit_lines(view, _correction(view, run), SMOOTHING_RADIUS, SMOOTHING_EPSILON)
-    reference = (lines[:, :3] * view + lines[:, 3:]).cpu()
+    reference = download(lines[:, :3] * view + lines[:, 3:])
 
     rows, columns = spans(frame.height, tile), spans(frame.width, tile)
     # The correction is small, so half precision holds it to a ten-thousandth at half the memory.
@@ -72,7 +73,7 @@ def correct_in_tiles(frame: Frame, run: Run, strength: float, tile: int, batch: 
     coarse = frame.resize_in_strips(lambda strip: tiled[:, :, strip].float(), size)
     drift = Enlargement(reference - coarse, frame)
     for strip in frame.strips():
-        correction = (drift[strip] + tiled[:, :, strip]).to(frame.device)
+        correction = upload(drift[strip] + tiled[:, :, strip], frame.device)
         frame.write(strip, frame.read(strip).add_(correction, alpha=strength))
     return len(rows) * len(columns)
 
@@ -83,7 +84,7 @@ def _band_corrections(
     weights = blend_weights(columns)
     for start in range(0, len(columns), batch):
         pieces = columns[start : start + batch]
-        corrections = _correction(torch.cat([frame.read(band, piece) for piece in pieces]), run).cpu()
+        corrections = download(_correction(torch.cat([frame.read(band, piece) for piece in pieces]), run))
         for piece, correction, weight in zip(pieces, corrections, weights[start:], strict=False):
             yield piece, correction * weight
 

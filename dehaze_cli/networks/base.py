@@ -15,6 +15,8 @@ class Network(nn.Module):
     #: `forward` takes sides that are multiples of `multiple` and at least `min_side`.
     multiple = 1
     min_side = 1
+    #: Patterns for the names of convolutions that may compute in 8 bits, the widest choice first.
+    int8_layers: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: Any) -> None:
         super().__init__()

@@ -54,6 +54,7 @@ class CAE(Network):
     Settings = CAESettings
     multiple = 4
     min_side = 4
+    int8_layers = (r"decoder\.\d\.layers",)
 
     def __init__(self, settings: CAESettings) -> None:
         super().__init__(settings)

@@ -160,6 +160,7 @@ class DecoderLevel(nn.Module):
 
 class MSBDN(Network):
     Settings = MSBDNSettings
+    int8_layers = (r"conv[12]|\.(away|back)\.", r"conv[12]", r"bottleneck\.\d")
 
     def __init__(self, settings: MSBDNSettings) -> None:
         super().__init__(settings)

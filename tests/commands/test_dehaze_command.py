@@ -250,6 +250,18 @@ def test_cuda_without_a_gpu_is_an_error(refused, monkeypatch):
     assert "cuda is not available" in refused("dehaze", "in", "--device", "cuda")
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", ["guided", "msbdn"])
+def test_photos_that_share_a_gpu_come_out_as_on_the_cpu(run, save, model):
+    for number in range(6):
+        save(Path(f"many/{number}.png"), size=(500 + 200 * number, 700))
+    for device in ("cpu", "cuda"):
+        run("dehaze", "many", "-m", model, "--device", device, "-o", device)
+    for path in Path("cpu").glob("*.png"):
+        on_cpu, on_gpu = (np.array(Image.open(p), float) for p in (path, Path("cuda") / path.name))
+        assert np.abs(on_cpu - on_gpu).mean() < 1.5
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["train", "--help"], ["dehaze", "-m", "x"]])
 def test_help_and_usage_errors_need_no_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "dehaze_cli", *arguments]

@@ -89,7 +89,7 @@ def test_the_look_does_not_depend_on_size(hazy_photo, name, floor):
 
 def test_overflow_in_half_precision_is_redone_in_float32(hazy_photo):
     class Overflowing:
-        dtype = torch.float16
+        precision = "float16"
 
         def __call__(self, batch):
             return batch * torch.inf
@@ -101,7 +101,7 @@ def test_overflow_in_half_precision_is_redone_in_float32(hazy_photo):
 
 def test_running_out_of_memory_retries_with_smaller_tiles(hazy_photo):
     class Cramped:
-        dtype = torch.float32
+        precision = "float32"
 
         def __call__(self, batch):
             if batch[0, 0].numel() > 620 * 470:

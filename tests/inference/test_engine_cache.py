@@ -4,7 +4,6 @@ import torch
 
 from dehaze_cli import Dehazer
 from dehaze_cli.checkpoints.format import Model
-from dehaze_cli.inference.device import set_threads
 from dehaze_cli.networks.registry import MODELS
 
 
@@ -30,13 +29,3 @@ def test_the_cache_follows_the_weights_and_survives_damage(tmp_path, monkeypatch
 
     monkeypatch.setenv("DEHAZE_CLI_CACHE", str(blob / "not-a-folder"))
     assert np.array_equal(tiny(0)(hazy_photo()), expected)
-
-
-def test_threads_respect_a_container_quota(tmp_path):
-    before = torch.get_num_threads()
-    (tmp_path / "cpu.max").write_text("50000 100000\n")
-    try:
-        assert set_threads(3, tmp_path / "cpu.max") == 3
-        assert set_threads(None, tmp_path / "cpu.max") == torch.get_num_threads() == 1
-    finally:
-        torch.set_num_threads(before)

@@ -1,0 +1,44 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from dehaze_cli.inference.device import Turns, download, set_threads, upload
+
+
+def test_threads_respect_a_container_quota(tmp_path):
+    before = torch.get_num_threads()
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    try:
+        assert set_threads(3, tmp_path / "cpu.max") == 3
+        assert set_threads(None, tmp_path / "cpu.max") == torch.get_num_threads() == 1
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_turns_admit_that_many_and_come_back_after_an_error():
+    turns, entered = Turns(torch.device("cpu"), 2), threading.Event()
+
+    def enter():
+        with turns.take():
+            entered.set()
+
+    with pytest.raises(KeyError), turns.take():
+        raise KeyError
+    with ThreadPoolExecutor(1) as pool, turns.take():
+        with turns.take():
+            pool.submit(enter)
+            assert not entered.wait(0.1)
+        assert entered.wait(10)
+
+
+@pytest.mark.cuda
+def test_each_turn_on_a_gpu_has_its_own_stream_and_copies_arrive_whole():
+    device, values = torch.device("cuda", 0), torch.rand(300, 400, 3)[::2, 5:]
+    turns = Turns(device, 2)
+    with turns.take():
+        first = torch.cuda.current_stream()
+        with turns.take():
+            assert first != torch.cuda.current_stream() != torch.cuda.default_stream()
+            assert torch.equal(download(2 * upload(values, device)), 2 * values)
