@@ -1,6 +1,6 @@
 """Times whole `dehaze-cli` processes beside their yardsticks: python tools/time_commands.py
 
-The photos are made from `examples`, enlarged and given grain. Each figure is the best of three runs.
+The photos are made from `examples`, enlarged and given grain. Each ratio is of the best of three runs.
 """
 
 import subprocess
@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.jpg"))
@@ -32,9 +33,9 @@ def make_photos(folder: Path, sizes: Sequence[tuple[int, int]]) -> Path:
     return folder
 
 
-def seconds(*arguments: object) -> float:
+def seconds(*arguments: object, runs: int = 3) -> float:
     times = []
-    for _ in range(3):
+    for _ in range(runs):
         start = time.perf_counter()
         subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
         times.append(time.perf_counter() - start)
@@ -61,6 +62,21 @@ def main(root: Path) -> None:
         compare(
             f"200 mixed sizes, {model}", dehaze(mixed, "-m", model), "one size", dehaze(same, "-m", model)
         )
+    time_the_rest(root, same)
+
+
+def time_the_rest(root: Path, small_photos: Path) -> None:
+    """Work that has no yardstick, run once."""
+
+    def show(work: str, *arguments: object) -> None:
+        print(f"{work}: {seconds('-m', 'dehaze_cli', *arguments, runs=1):.1f} s", flush=True)
+
+    show("synth, 200 pairs", "synth", small_photos, "-o", root / "pairs")
+    show("eval, 200 pairs", "eval", root / "pairs")
+    jpeg, tiff = root / "large" / "0.jpg", root / "deep.tif"
+    tifffile.imwrite(tiff, np.asarray(Image.open(jpeg)) * np.uint16(257))
+    show("24 MP JPEG to PNG", "dehaze", jpeg, "-o", root / "out.png")
+    show("24 MP 16-bit TIFF", "dehaze", tiff, "-o", root / "out.tif")
 
 
 if __name__ == "__main__":

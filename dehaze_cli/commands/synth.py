@@ -25,11 +25,10 @@ def command(data: Path, output: Path, hazes: tuple[str, ...], versions: int, see
       dehaze-cli synth clear-photos/ -o pairs/ --haze realistic
     """
     from dehaze_cli.commands.output import count, progress, say
-    from dehaze_cli.training.pairs import plan_pairs, write_pair
+    from dehaze_cli.training.pairs import plan_pairs, write_pairs
 
     planned = plan_pairs(data, output, hazes, versions)
     with progress(len(planned)) as show:
-        for number, (item, name) in enumerate(planned):
-            write_pair(item, [seed, number], output, name)
-            show(number + 1, name)
+        for number, name in enumerate(write_pairs(planned, seed, output), 1):
+            show(number, name)
     say(f"Wrote {count(len(planned), 'pair')} to {output}")

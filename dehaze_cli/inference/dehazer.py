@@ -67,9 +67,6 @@ class Dehazer:
         self.strength, self.tile = strength, tile
         self.device = resolve_device(device)
         self.model = model if isinstance(model, Model) else load_model(model, weights)
-        learned = next(self.model.network.parameters(), None) is not None
-        if not learned and engine in ("auto", "torch"):
-            engine = "eager"  # A prior has no convolutions to tune.
         self._engine_kind, self._precision = engine, precision
         self.engine = make_engine(self.model, engine, self.device, precision)
 

@@ -53,6 +53,8 @@ def make_engine(model: Model, kind: str, device: torch.device, precision: str) -
         # mallopt(3)). Otherwise page faults on fresh tensors take a third of a small photo's time.
         torch.empty(30 << 20, dtype=torch.uint8)
     network = model.network
+    if next(network.parameters(), None) is None:
+        kind = "eager"  # A prior has no convolutions to tune.
     dtype = resolve_precision("float32" if (kind, precision) == ("eager", "auto") else precision, device)
     if (
         kind == "auto"

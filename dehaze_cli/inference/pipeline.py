@@ -2,15 +2,11 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
-
-import torch
 
 from dehaze_cli import __version__
 from dehaze_cli.errors import DehazeError, describe
@@ -20,6 +16,7 @@ from dehaze_cli.inference.jobs import Job, Work
 from dehaze_cli.inference.record import Record
 from dehaze_cli.networks.scattering import HazeEstimator
 from dehaze_cli.photos import SaveOptions, encode_photo, photo_size, read_photo
+from dehaze_cli.workers import map_in_order
 
 #: Photos are started while those under way total fewer pixels than this. A larger one runs alone.
 PIXELS_IN_FLIGHT = 80_000_000
@@ -65,21 +62,7 @@ class Pipeline:
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
         """Each job's outcome, in order. One that fails doesn't stop the others."""
-        threads = torch.get_num_threads()
-        workers = max(1, min(threads, MAX_WORKERS, len(jobs)))
-        each = threads // workers if self._side_by_side else threads
-        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
-        queue: deque[Future[Outcome]] = deque()
-        try:
-            for job in jobs:
-                queue.append(pool.submit(self._attempt, job))
-                if len(queue) > 8 * workers:
-                    yield queue.popleft().result()
-            while queue:
-                yield queue.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            torch.set_num_threads(threads)
+        return map_in_order(self._attempt, jobs, MAX_WORKERS, share_cores=self._side_by_side)
 
     def _attempt(self, job: Job) -> Outcome:
         try:

@@ -160,7 +160,7 @@ class DecoderLevel(nn.Module):
 
 class MSBDN(Network):
     Settings = MSBDNSettings
-    int8_layers = (r"conv[12]|\.(away|back)\.", r"conv[12]", r"bottleneck\.\d")
+    int8_layers = (r"conv[12]|\.(away|back)\.", r"conv[12]|\.(away|back)\.[1-9]", r"conv[12]")
 
     def __init__(self, settings: MSBDNSettings) -> None:
         super().__init__(settings)

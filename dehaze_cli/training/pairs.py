@@ -1,10 +1,11 @@
 """Whole frames with their haze: for validation, and for `synth` to write."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zlib import Z_RLE
 
 import imageio.v3 as imageio
 import numpy as np
@@ -18,9 +19,10 @@ from dehaze_cli.errors import DatasetError, OutputError
 from dehaze_cli.files import write_atomically
 from dehaze_cli.training.batches import REAL, cut, draw_protocol, finish, stack
 from dehaze_cli.training.split import Item, items_of
+from dehaze_cli.workers import map_in_order
 
-#: `synth` reduces larger photos to this side, which bounds its memory.
-MAX_WRITTEN_SIDE = 4096
+#: `synth` reduces larger photos to this side, and makes this many pairs at once, which bounds its memory.
+MAX_WRITTEN_SIDE, MAX_WRITERS = 4096, 2
 
 Pixels = NDArray[Any]
 
@@ -61,10 +63,18 @@ def plan_pairs(data: Path, output: Path, hazes: tuple[str, ...], versions: int) 
     return planned
 
 
-def write_pair(item: Item, seed: Sequence[int], output: Path, name: str) -> None:
-    """Each version has a target of its own, because `realistic` targets keep their farthest haze."""
-    pair = make_pair(item, seed, MAX_WRITTEN_SIDE)
-    for folder, pixels in (("clear", pair.clear), ("hazy", pair.hazy)):
-        write_atomically(
-            output / folder / name, imageio.imwrite("<bytes>", pixels, extension=".png", compress_level=1)
-        )
+def write_pairs(planned: Sequence[tuple[Item, str]], seed: int, output: Path) -> Iterator[str]:
+    """Yields each pair's name once it is written.
+
+    Each version has a target of its own, because `realistic` targets keep their farthest haze.
+    """
+
+    def write(number: int) -> str:
+        item, name = planned[number]
+        pair = make_pair(item, [seed, number], MAX_WRITTEN_SIDE)
+        for folder, pixels in (("clear", pair.clear), ("hazy", pair.hazy)):
+            png = imageio.imwrite("<bytes>", pixels, extension=".png", compress_level=1, compress_type=Z_RLE)
+            write_atomically(output / folder / name, png)
+        return name
+
+    return map_in_order(write, range(len(planned)), MAX_WRITERS)
