@@ -11,6 +11,10 @@ from filelock import FileLock, Timeout
 from dehaze_cli.errors import DehazeError
 
 PARTIAL_SUFFIX = ".dehaze-part"
+#: Hidden by their systems, though not by a dot. They hold deleted photos and thumbnails, or can't be read.
+SYSTEM_FOLDERS = frozenset(
+    {"$recycle.bin", "system volume information", "lost+found", "__macosx", "@eadir", "#recycle"}
+)
 
 
 def write_atomically(path: Path, data: bytes | str, modified_ns: int | None = None) -> None:
@@ -29,6 +33,10 @@ def write_atomically(path: Path, data: bytes | str, modified_ns: int | None = No
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def is_hidden(path: Path) -> bool:
+    return path.name.startswith(".") or path.name.lower() in SYSTEM_FOLDERS
 
 
 def walk_files(
@@ -50,7 +58,7 @@ def walk_files(
         return
     for child in children:
         if child.is_dir():
-            if not child.name.startswith("."):
+            if not is_hidden(child):
                 yield from walk_files(child, skipped | {real}, errors)
         # A dangling link is kept so that it gets reported; a pipe or a device would hang the reader.
         elif not child.name.startswith(("._", ".dehaze")) and (child.is_file() or not child.exists()):

@@ -83,8 +83,10 @@ def load_network(
         # On the meta device nothing is allocated, whatever size the file's settings claim.
         with torch.device("meta"):
             network = model_spec(name).build(settings)
+        # Copies, or the file would stay mapped, and Windows would let no training run replace it.
         floats = {
-            key: value.float() if value.is_floating_point() else value for key, value in tensors.items()
+            key: value.to(torch.float32 if value.is_floating_point() else value.dtype, copy=True)
+            for key, value in tensors.items()
         }
         network.load_state_dict(floats, assign=True)
     except (IndexError, RuntimeError, TypeError, ValueError) as error:

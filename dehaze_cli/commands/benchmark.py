@@ -81,12 +81,13 @@ def command(
     from dehaze_cli.commands.output import progress, say, write_json
     from dehaze_cli.evaluation.environment import environment
     from dehaze_cli.evaluation.timing import Case, measure
-    from dehaze_cli.inference.device import available_devices, resolve_device, set_threads
+    from dehaze_cli.inference.device import available_devices, has_precision, resolve_device, set_threads
 
     threads = set_threads(threads)
     if weights:
         models = tuple(load_model(name, weights).name for name in models or (None,))
-    found = [str(device) for device in (map(resolve_device, devices) if devices else available_devices())]
+    able = [str(device) for device in available_devices() if has_precision(precision, device)]
+    found = [str(resolve_device(device)) for device in devices or able or ["auto"]]
     cases = dict.fromkeys(
         Case(model, device, *size, engine, weights, precision, runs, batch, threads, photos)
         for model, size, device, engine in product(

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from dehaze_cli.datasets.hazes import HAZES
+from dehaze_cli.inference import MAX_STRENGTH
 from dehaze_cli.networks.registry import MODELS
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -56,9 +57,9 @@ precision = click.option(
 )
 strength = click.option(
     "--strength",
-    type=click.FloatRange(0, 1.5),
+    type=click.FloatRange(0, MAX_STRENGTH),
     default=1.0,
-    help="0 leaves photos as they are, 1 is the default, 1.5 the most.",
+    help=f"0 leaves photos as they are, 1 is the default, {MAX_STRENGTH} the most.",
 )
 tile = click.option(
     "--tile",

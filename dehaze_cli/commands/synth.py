@@ -25,7 +25,7 @@ def command(data: Path, output: Path, hazes: tuple[str, ...], versions: int, see
       dehaze-cli synth clear-photos/ -o pairs/ --haze realistic
     """
     from dehaze_cli.commands.output import count, progress, say
-    from dehaze_cli.training.pairs import plan_pairs, write_pairs
+    from dehaze_cli.training.pair_writing import plan_pairs, write_pairs
 
     planned = plan_pairs(data, output, hazes, versions)
     with progress(len(planned)) as show:

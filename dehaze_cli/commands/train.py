@@ -99,7 +99,7 @@ def command(
             if subset.unmatched:
                 warn(f"{subset.folder}: no hazy photo belongs to {name_some(subset.unmatched)}.")
         for subset in left_out:
-            warn(f"{subset.folder}: left out, as {'a test set' if subset.paired else 'real haze'}.")
+            warn(f"{subset.folder}: left out, as {subset.unfit}.")
         resumed = f", from step {trainer.progress.step:,}" if trainer.progress.step else ""
         say(
             f"Training {trainer.state.model.name} on {trainer.ranks.device} with "

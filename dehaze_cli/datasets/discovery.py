@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dehaze_cli.errors import DatasetError
-from dehaze_cli.files import walk_files
+from dehaze_cli.files import is_hidden, walk_files
 from dehaze_cli.photos import PHOTO_SUFFIXES
 
 # Words that give a folder its role, as in `hazy`, `GT` or `train_hazy`. HSTS uses synthetic/original,
@@ -17,6 +17,7 @@ CLEAR_WORDS = frozenset({"clear", "gt", "clean", "target", "original", "free"})
 MAP_FOLDERS = frozenset({"depth", "sky", "trans"})
 #: HSTS's photos of real haze, which are neither pairs nor clear.
 REAL_HAZE_FOLDERS = frozenset({"real-world", "real_world", "realworld"})
+REAL_HAZE, TEST_SET = "real haze", "a test set"
 _ROLE_SUFFIX = re.compile(r"[_\- ](hazy|haze|gt|clear|clean|rgb)$")
 
 
@@ -38,24 +39,18 @@ class Subset:
     samples: tuple[Sample, ...]
     #: Clear photos that no hazy photo belongs to.
     unmatched: tuple[Path, ...] = ()
+    #: Why it must not be trained on: REAL_HAZE or TEST_SET. A folder that was named itself never has one.
+    unfit: str | None = None
 
     @property
     def paired(self) -> bool:
         return self.samples[0].hazy is not None
 
-    @property
-    def trainable(self) -> bool:
-        """False for real haze without a reference, and for the test half of a data set."""
-        name = self.folder.name.lower()
-        return name not in REAL_HAZE_FOLDERS and not (
-            name == "test" and (self.folder.parent / "train").is_dir()
-        )
-
 
 def find_subsets(root: Path) -> list[Subset]:
     """Every set of pairs under `root`, and every other folder of photos as clear photos."""
     _require_folders(root)
-    subsets = list(_walk(root, frozenset()))
+    subsets = [replace(subset, unfit=_unfit(subset.folder, root)) for subset in _walk(root, frozenset())]
     if not subsets:
         raise DatasetError(f"{root} holds no photos.")
     return subsets
@@ -92,10 +87,20 @@ def _require_folders(*folders: Path) -> None:
             raise DatasetError(f"{folder}: no such folder.")
 
 
+def _unfit(folder: Path, root: Path) -> str | None:
+    for step in (folder, *folder.parents)[: len(folder.relative_to(root).parts)]:
+        name = step.name.lower()
+        if name in REAL_HAZE_FOLDERS:
+            return REAL_HAZE
+        if name == "test" and any(beside.name.lower() == "train" for beside in step.parent.iterdir()):
+            return TEST_SET
+    return None
+
+
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
     if folder.resolve() in ancestors or (folder / "state.pt").exists():  # a link back up, or a training run
         return
-    children = [child for child in sorted(folder.iterdir()) if not child.name.startswith(".")]
+    children = [child for child in sorted(folder.iterdir()) if not is_hidden(child)]
     folders = [child for child in children if child.is_dir()]
     roles = {child: _role(child) for child in folders}
     hazy, clear = ([child for child in folders if roles[child] == role] for role in ("hazy", "clear"))

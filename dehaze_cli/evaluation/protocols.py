@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Window = Literal["gaussian", "gaussian-padded", "box"]
+
 
 @dataclass(frozen=True)
 class Protocol:
     description: str
-    window: Literal["gaussian", "gaussian-padded", "box"] = "gaussian"
+    window: Window = "gaussian"
     #: Whether results are rounded to the input's bit depth, as a saved file is.
     rounded: bool = True
     #: SSIM is taken after average pooling by round(min(H, W) / 256).

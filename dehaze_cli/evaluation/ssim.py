@@ -1,7 +1,7 @@
 """Structural similarity (Wang et al., 2004), with the windows that papers use."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-Window = Literal["gaussian", "gaussian-padded", "box"]
+from dehaze_cli.evaluation.protocols import Window
+
 C1, C2 = 0.01**2, 0.03**2
 STRIP_ROWS = 128
 

@@ -1,1 +1,3 @@
 """Running a model on photos: devices, engines, tiles, and the folder pipeline."""
+
+MAX_STRENGTH = 1.5

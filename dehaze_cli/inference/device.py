@@ -4,12 +4,10 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from queue import SimpleQueue
 
 import torch
-from torch import Tensor
 
 from dehaze_cli.errors import DeviceError
 
@@ -49,6 +47,10 @@ def has_int8() -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
 
 
+def has_precision(name: str, device: torch.device) -> bool:
+    return {"float16": device.type == "cuda", "bfloat16": has_bfloat16(device)}.get(name, True)
+
+
 def resolve_precision(name: str, device: torch.device) -> torch.dtype:
     """The type to compute in; `auto` is the fastest that the device has."""
     if name == "auto":
@@ -57,10 +59,8 @@ def resolve_precision(name: str, device: torch.device) -> torch.dtype:
         return torch.bfloat16 if has_bfloat16(device) else torch.float32
     if name not in PRECISIONS:
         raise DeviceError(f"Unknown precision {name!r}; use auto, {', '.join(PRECISIONS)}.")
-    if name == "float16" and device.type == "cpu":
-        raise DeviceError("float16 needs a GPU; on a CPU use bfloat16 or float32.")
-    if name == "bfloat16" and not has_bfloat16(device):
-        raise DeviceError(f"This {device.type.upper()} has no bfloat16; use --precision auto or float32.")
+    if not has_precision(name, device):
+        raise DeviceError(f"This {device.type.upper()} has no {name}; use --precision auto or float32.")
     return PRECISIONS[name]
 
 
@@ -71,13 +71,14 @@ def precision_name(dtype: torch.dtype) -> str:
 def set_threads(count: int | None = None, quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
     """Use `count` CPU threads, or torch's choice cut down to this process's affinity and container quota."""
     if count is None:
-        count = torch.get_num_threads()
-        if hasattr(os, "sched_getaffinity"):
-            count = min(count, len(os.sched_getaffinity(0)))
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         if quota_file.exists():
             quota, period = quota_file.read_text().split()
             if quota != "max":
-                count = min(count, math.ceil(int(quota) / int(period)))
+                allowed = min(allowed, math.ceil(int(quota) / int(period)))
+        # torchrun would leave each rank a single thread, however many cores there are.
+        ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+        count = max(1, allowed // ranks) if ranks > 1 else min(allowed, torch.get_num_threads())
     torch.set_num_threads(count)
     return count
 
@@ -98,40 +99,6 @@ def within_memory(device: torch.device, advice: str) -> Iterator[None]:
         if not re.search("out of memory|DefaultCPUAllocator|bad.alloc|Failed to allocate", str(error)):
             raise
         raise DeviceError(f"{device} ran out of memory; {advice}.") from error
-
-
-def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """A CPU tensor on `device`. A GPU fetches it from pinned memory, while the caller goes on."""
-    if device.type == "cpu":
-        return tensor
-    return _pinned_like(tensor).copy_(tensor).to(device, non_blocking=True)
-
-
-def download(tensor: Tensor) -> Tensor:
-    """`tensor` on the CPU. From a GPU it comes through pinned memory, so other streams needn't wait."""
-    return _pinned_like(tensor).copy_(tensor) if tensor.is_cuda else tensor
-
-
-def _pinned_like(tensor: Tensor) -> Tensor:
-    return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
-
-
-class Turns:
-    """Lets `count` threads use a device at once. On a GPU each has a stream, so copies overlap work."""
-
-    def __init__(self, device: torch.device, count: int) -> None:
-        self._free: SimpleQueue[torch.cuda.Stream | None] = SimpleQueue()
-        for _ in range(count):
-            self._free.put(torch.cuda.Stream(device) if device.type == "cuda" else None)
-
-    @contextmanager
-    def take(self) -> Iterator[None]:
-        stream = self._free.get()
-        try:
-            with torch.cuda.stream(stream) if stream is not None else nullcontext():
-                yield
-        finally:
-            self._free.put(stream)
 
 
 def synchronize(device: torch.device) -> None:

@@ -37,6 +37,8 @@ class TorchEngine:
             if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and "head" not in name:
                 layer.to(dtype)
         self._run = network.core
+        if tuned and device.type == "cuda" and dtype == torch.float32:
+            torch.backends.cudnn.allow_tf32 = False  # TF32 has no finer steps than float16.
         synchronize(device)  # Any stream may use the weights from here on.
 
     def __call__(self, batch: Tensor) -> Any:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dehaze_cli.inference.device import download, upload
+from dehaze_cli.inference.transfers import download, upload
 from dehaze_cli.networks.scattering import resize
 from dehaze_cli.photos import ColourSpace
 

@@ -5,6 +5,7 @@ Only side branches qualify. The trunk that carries the picture keeps its precisi
 
 import copy
 import re
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,23 +58,27 @@ class _Rounded(nn.Module):
         weight = torch.fake_quantize_per_channel_affine(
             self.weight, self.weight_step, self.zeros, self.output_axis, -128, 127
         )
-        layer = self.layer
-        if isinstance(layer, nn.Conv2d):
-            return layer._conv_forward(x, weight, layer.bias)
-        return F.conv_transpose2d(x, weight, layer.bias, layer.stride, layer.padding, layer.output_padding)
+        layer: Any = self.layer
+        if layer.transposed:
+            return F.conv_transpose2d(
+                x, weight, layer.bias, layer.stride, layer.padding, layer.output_padding
+            )
+        result: Tensor = layer._conv_forward(x, weight, layer.bias)
+        return result
 
 
 def _input_extremes(network: Network, images: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
     """For each convolution, the lowest and highest value of each input channel."""
     network = copy.deepcopy(network)
-    names = {layer: name for name, layer in network.named_modules() if isinstance(layer, Convolution)}
+    names = {layer: name for name, layer in network.named_modules()}
     found = {}
 
     def note(layer: nn.Module, inputs: tuple[Tensor]) -> None:
         found[names[layer]] = inputs[0].amin((0, 2, 3)), inputs[0].amax((0, 2, 3))
 
     for layer in names:
-        layer.register_forward_pre_hook(note)
+        if isinstance(layer, Convolution):
+            layer.register_forward_pre_hook(note)
     network(images)
     return found
 

@@ -11,9 +11,9 @@ from typing import Literal
 from dehaze_cli import __version__
 from dehaze_cli.errors import DehazeError, describe
 from dehaze_cli.inference.dehazer import Dehazer
-from dehaze_cli.inference.device import Turns
 from dehaze_cli.inference.jobs import Job, Work
 from dehaze_cli.inference.record import Record
+from dehaze_cli.inference.transfers import Turns
 from dehaze_cli.networks.scattering import HazeEstimator
 from dehaze_cli.photos import SaveOptions, encode_photo, photo_size, read_photo
 from dehaze_cli.workers import map_in_order

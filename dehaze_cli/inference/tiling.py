@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from dehaze_cli.inference.device import download, upload
 from dehaze_cli.inference.frames import Enlargement, Frame
+from dehaze_cli.inference.transfers import download, upload
 from dehaze_cli.networks.guided_filter import fit_lines
 
 DEFAULT_TILE = 768

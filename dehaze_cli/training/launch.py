@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from dehaze_cli.datasets.discovery import Subset, find_subsets, pair_folders
+from dehaze_cli.datasets.discovery import REAL_HAZE, Subset, find_subsets, pair_folders
 from dehaze_cli.errors import TrainingError
 from dehaze_cli.training.plan import Request, make_plan
 from dehaze_cli.training.ranks import joined
-from dehaze_cli.training.run_folder import RunFolder, State
-from dehaze_cli.training.split import items_of, split_by_scene
+from dehaze_cli.training.run_folder import Progress, RunFolder, State
+from dehaze_cli.training.split import Item, items_of, split_by_scene
 from dehaze_cli.training.trainer import Trainer
 
 
@@ -35,9 +35,8 @@ def launch(
 
     request = state.plan.request
     subsets = [subset for root in request.data for subset in find_subsets(Path(root))]
-    # A folder named outright is used whatever it is called.
-    left_out = [s for s in subsets if not s.trainable and str(s.folder) not in request.data]
-    subsets = [subset for subset in subsets if subset not in left_out]
+    left_out = [subset for subset in subsets if subset.unfit]
+    subsets = [subset for subset in subsets if not subset.unfit]
     if request.hazy and request.clear:
         subsets.append(pair_folders(Path(request.hazy), Path(request.clear)))
     if not subsets:
@@ -49,13 +48,31 @@ def launch(
         if not any(subset.folder.resolve().name == name and not subset.paired for subset in subsets):
             raise TrainingError(f"--haze names {name}, but no folder of clear photos has that name.")
 
-    items = items_of(subsets, request.hazes)
-    if request.val:
-        training, held_out = items, items_of(find_subsets(Path(request.val)), request.hazes)
-    else:
-        training, held_out = split_by_scene(items)
+    training, held_out = _split(items_of(subsets, request.hazes), request, state.progress)
     with joined(device) as ranks, folder.locked() if ranks.leads else nullcontext():
         yield Trainer(state, folder, training, held_out, ranks), subsets, left_out
+
+
+def _split(items: list[Item], request: Request, progress: Progress) -> tuple[list[Item], list[Item]]:
+    """Training and validation items. A run keeps the latter, or its scores couldn't be compared."""
+    if request.val:
+        found = [subset for subset in find_subsets(Path(request.val)) if subset.unfit != REAL_HAZE]
+        held_out = items_of(found, request.hazes)
+    elif progress.held_out:
+        held_out, kept = items, set(progress.held_out)
+        items = [item for item in items if item.name not in kept]
+    else:
+        items, held_out = split_by_scene(items)
+    by_name = {item.name: item for item in held_out}
+    progress.held_out = progress.held_out or [item.name for item in held_out]
+    if missing := [name for name in progress.held_out if name not in by_name]:
+        raise TrainingError(
+            f"This run validates on {missing[0]}, which is gone. Put it back, or start a new run with "
+            "--weights set to its best.safetensors."
+        )
+    if not (items and held_out):
+        raise TrainingError(f"No photos are left to {'validate' if items else 'train'} on.")
+    return items, [by_name[name] for name in progress.held_out]
 
 
 def _require_same(request: Request, state: State) -> None:

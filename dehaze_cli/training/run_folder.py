@@ -28,6 +28,8 @@ class Progress:
     seconds: float = 0.0
     finished: bool = False
     log: list[dict[str, Any]] = field(default_factory=list)
+    #: The names of the items that those validations draw on.
+    held_out: list[str] = field(default_factory=list)
 
     @property
     def start_psnr(self) -> float:

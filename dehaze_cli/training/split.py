@@ -20,6 +20,10 @@ class Item:
     sample: Sample
     haze: str | None
 
+    @property
+    def name(self) -> str:
+        return str(self.sample.hazy or self.sample.clear)
+
 
 def items_of(subsets: Sequence[Subset], hazes: tuple[str, ...]) -> list[Item]:
     return [
@@ -31,7 +35,7 @@ def items_of(subsets: Sequence[Subset], hazes: tuple[str, ...]) -> list[Item]:
 
 def split_by_scene(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
     """Training and validation items: a sixth of the scenes of a small set, a twentieth of a large one."""
-    large = len({item.sample.clear for item in items}) >= LARGE_SET
+    large = len({(item.sample.clear.parent, _scene(item.sample, False)) for item in items}) >= LARGE_SET
     scenes = [_scene(item.sample, large) for item in items]
     ranked = sorted(set(scenes), key=lambda scene: (zlib.crc32(scene.encode(errors="replace")), scene))
     if len(ranked) < 2:

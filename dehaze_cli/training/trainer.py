@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import os
 import platform
 import sys
 import time
@@ -31,6 +30,7 @@ from dehaze_cli.training.validation import validate, validation_pairs
 VALIDATIONS = 8
 SAVE_EVERY_SECONDS = 30
 MAX_GRADIENT_NORM = 1.0
+MAX_WORKERS = 12
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Trainer:
             optimiser.load_state_dict(dict(stored))
         view = network.view_size(1, 1)[0] if isinstance(network, HazeEstimator) else None
         self.sampling = Sampling(state.plan.request.seed, view, ranks.rank, ranks.count)
+        # On a CPU, loading in the loop is cheaper than sharing the cores with workers.
+        self.workers = min(MAX_WORKERS, torch.get_num_threads()) if device.type == "cuda" else 0
 
     @property
     def samples(self) -> int:
@@ -92,8 +94,9 @@ class Trainer:
             before, wall, cpu = self.fraction, time.monotonic(), time.process_time()
             with within_memory(self.ranks.device, "--set a smaller batch or crop"):
                 loss = self._step(next(batches))
-            # A process that was paused, or a laptop that slept, used no CPU time meanwhile.
-            active = min(time.monotonic() - wall, time.process_time() - cpu + 1)
+            # A process that was paused, or a laptop that slept, used no CPU time meanwhile. Nor does one
+            # that waits for its workers, which counts for up to a minute.
+            active = min(time.monotonic() - wall, time.process_time() - cpu + (60 if self.workers else 1))
             loss, active = self.ranks.mean(loss, active)
             progress.step += 1
             progress.seconds += active
@@ -112,16 +115,10 @@ class Trainer:
             yield Update(progress.step, self.fraction, loss, score)
 
     def _batches(self) -> Iterator[Batch]:
-        # On a CPU, loading in the loop is cheaper than sharing the cores with workers.
-        workers = (
-            min(12, (os.cpu_count() or 1) // torch.cuda.device_count())
-            if self.ranks.device.type == "cuda"
-            else 0
-        )
-        cache_bytes = cache_budget() // (max(1, workers) * self.ranks.count)
+        cache_bytes = cache_budget() // (max(1, self.workers) * self.ranks.count)
         dataset = Batches(self.items, self.recipe, self.sampling, cache_bytes)
         steps = range(self.progress.step, sys.maxsize)
-        for batch in DataLoader(dataset, batch_size=None, sampler=steps, num_workers=workers):
+        for batch in DataLoader(dataset, batch_size=None, sampler=steps, num_workers=self.workers):
             if isinstance(batch, DehazeError):
                 raise batch
             yield batch

@@ -250,6 +250,13 @@ def test_cuda_without_a_gpu_is_an_error(refused, monkeypatch):
     assert "cuda is not available" in refused("dehaze", "in", "--device", "cuda")
 
 
+def test_a_drives_bin_and_thumbnail_folders_are_passed_over(run, save):
+    for folder in ("$RECYCLE.BIN", "trip/@eaDir"):
+        save(Path("in") / folder / "old.png")
+    run("dehaze", "in", "-o", "out")
+    assert files("out") == ["a.png"]
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("model", ["guided", "msbdn"])
 def test_photos_that_share_a_gpu_come_out_as_on_the_cpu(run, save, model):

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from dehaze_cli.inference.device import Turns, download, set_threads, upload
+from dehaze_cli.inference.device import set_threads
+from dehaze_cli.inference.transfers import Turns, download, upload
 
 
 def test_threads_respect_a_container_quota(tmp_path):
@@ -13,6 +14,18 @@ def test_threads_respect_a_container_quota(tmp_path):
     try:
         assert set_threads(3, tmp_path / "cpu.max") == 3
         assert set_threads(None, tmp_path / "cpu.max") == torch.get_num_threads() == 1
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_ranks_divide_the_cores_though_torchrun_asks_for_one_thread(tmp_path, monkeypatch):
+    before = torch.get_num_threads()
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(12), raising=False)
+    for name, value in {"TORCHELASTIC_RUN_ID": "x", "LOCAL_WORLD_SIZE": "4"}.items():
+        monkeypatch.setenv(name, value)
+    try:
+        set_threads(1)
+        assert set_threads(None, tmp_path / "no-quota") == 3
     finally:
         torch.set_num_threads(before)
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from dehaze_cli.checkpoints.loading import load_model
-from dehaze_cli.datasets.discovery import Sample
+from dehaze_cli.datasets.discovery import Sample, find_subsets
 from dehaze_cli.training.launch import launch
 from dehaze_cli.training.optimisers import _orthogonalise, learning_rate
 from dehaze_cli.training.perceptual import PerceptualLoss
@@ -67,15 +67,34 @@ def test_a_resumed_run_ends_with_the_same_weights(pairs, tmp_path):
     assert resumed == whole
 
 
-def test_a_run_inside_its_data_resumes_and_ends_though_photos_were_removed(pairs):
+def test_a_run_inside_its_data_keeps_its_validation_when_photos_are_removed(pairs, refused):
     request = Request((str(pairs),), "msbdn", from_scratch=True, settings=TINY)
     with launch(request, pairs / "run", False, CPU) as (trainer, *_):
         list(islice(trainer.run(), 10))
-    for number in range(3):
-        (pairs / f"hazy/{number}_1.png").unlink()
-    with launch(request, pairs / "run", True, CPU) as (trainer, *_):
-        assert len(list(islice(trainer.run(), 5))) == 1
-        assert len(trainer.items) == 2
+    (held_out,) = trainer.progress.held_out
+    for item in trainer.items[1:]:
+        item.sample.hazy.unlink()
+    with launch(request, pairs / "run", True, CPU) as (resumed, *_):
+        assert len(list(islice(resumed.run(), 5))) == 1
+        assert resumed.items == trainer.items[:1]
+        assert (resumed.pairs[0].hazy == trainer.pairs[0].hazy).all()
+    Path(held_out).unlink()
+    assert held_out in refused("train", "-o", pairs / "run", "--resume")
+
+
+def test_a_test_half_is_known_at_any_depth_and_in_any_case(pairs, tmp_path):
+    for half in ("Train/indoor", "Test/indoor"):
+        shutil.copytree(pairs, tmp_path / "set" / half)
+    assert [subset.unfit for subset in find_subsets(tmp_path / "set")] == ["a test set", None]
+    assert [subset.unfit for subset in find_subsets(tmp_path / "set/Test")] == [None]
+
+
+def test_real_haze_is_never_taken_for_a_clear_photo(pairs, tmp_path, save, refused):
+    shutil.copytree(pairs, tmp_path / "HSTS/synthetic")
+    save(tmp_path / "HSTS/real-world/x.png")
+    with launch(Request((str(pairs),), val=str(tmp_path / "HSTS")), tmp_path / "run", False, CPU) as started:
+        assert [pair.kind for pair in started[0].pairs] == ["pairs"] * 6
+    assert "no clear photos" in refused("synth", tmp_path / "HSTS", "-o", tmp_path / "out")
 
 
 def test_test_halves_and_real_haze_are_not_trained_on(pairs, tmp_path, save):
@@ -146,6 +165,11 @@ def test_versions_with_their_own_targets_stay_together():
     training, held_out = split_by_scene([Item(Sample(Path(name)), "none") for name in names])
     scenes = [{item.sample.clear.name.split("_")[0] for item in part} for part in (training, held_out)]
     assert (len(scenes[0]), len(scenes[1])) == (10, 2)
+
+
+def test_many_versions_do_not_make_a_small_set_large():
+    items = [Item(Sample(Path(f"{n}_v{version}.png")), "none") for n in range(18) for version in range(30)]
+    assert len(split_by_scene(items)[1]) == 3 * 30
 
 
 def test_the_msbdn_papers_schedule():
