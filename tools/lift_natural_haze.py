@@ -3,9 +3,11 @@
 HAZY_SET is the `outdoor-hazy` folder that prepare_outdoor.py writes. A network can tell synthetic haze from
 the real kind, and without these pairs it learns to leave the real kind alone. Each target is model-labelled:
 the dark channel prior, held back by the photo's depth map and kept out of its sky.
+
+Each photo gives a second pair, under a synthetic veil. Otherwise real haze that fills the frame looks most
+like RESIDE's, whose targets keep their natural haze and are never brightened.
 """
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -16,11 +18,13 @@ from torch.nn import functional as F
 
 from dehaze_cli.datasets.discovery import find_subsets
 from dehaze_cli.datasets.loading import read_layers, to_tensor
+from dehaze_cli.datasets.synthesis import Scene, synthesise
 
 #: The dark channel of land that has no haze, and the share of the rest that is taken away.
 CLEAR_FLOOR, SHARE = 0.02, 0.97
 MAX_OPTICAL_DEPTH = 1.0
 DEPTH_BINS = 8
+CLEAREST_VEIL = 0.9
 
 
 def lift(image: Tensor, depth: Tensor, sky: Tensor) -> Tensor:
@@ -31,7 +35,8 @@ def lift(image: Tensor, depth: Tensor, sky: Tensor) -> Tensor:
 
     # The darkest parts of the far land show the haze's own colour.
     far = land & (depth >= depth[land].quantile(0.7))
-    colour = floor[:, far].quantile(0.3, dim=1) + 0.15
+    colour = floor[:, far].quantile(0.3, dim=1) + 0.3
+    colour[1] = (colour[0] + colour[2]) / 2  # Any more green is foliage, and taking it away leaves purple.
     brightness = image[:, ~land].amax(0).median().clamp(0.7, 1) if (~land).any() else torch.tensor(0.85)
     airlight = (brightness * colour / colour.max())[:, None, None]
     dark = ((floor / airlight).amin(0) - CLEAR_FLOOR).clamp(0, 0.95)
@@ -65,19 +70,35 @@ def follow_edges(values: Tensor, image: Tensor, known: Tensor, radius: int) -> T
     return total / weight
 
 
+def veil(hazy: Scene, lifted: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The photo under `realistic` haze that reaches its foreground too, and the target for both hazes."""
+    while True:
+        twin = generator.clone_state()
+        hazed = synthesise(hazy, "realistic", generator, artefacts=False)
+        if hazed.transmission[hazy.sky < 0.2].max() < CLEAREST_VEIL:
+            target = synthesise(hazy._replace(clear=lifted[None]), "realistic", twin, artefacts=False).target
+            return hazed.hazy[0], target[0]
+
+
 def main(source: Path, output: Path) -> None:
     (subset,) = find_subsets(source)
+    generator = torch.Generator().manual_seed(0)
     for name in ("hazy", "clear"):
         (output / name).mkdir(parents=True)
     for sample in subset.samples:
         layers = read_layers(sample)
         assert layers.depth and layers.sky
-        depth, sky = to_tensor(layers.depth)[0], to_tensor(layers.sky)[0]
-        if (sky < 0.2).float().mean() > 0.1:
-            lifted = lift(to_tensor(layers.clear) / 255, depth, sky).mul(255).round().byte()
-            target = output / "clear" / f"{sample.clear.stem}.png"
-            Image.fromarray(lifted.permute(1, 2, 0).numpy()).save(target, compress_level=1)
-            shutil.copyfile(sample.clear, output / "hazy" / sample.clear.name)
+        photo, depth, sky = to_tensor(layers.clear) / 255, to_tensor(layers.depth), to_tensor(layers.sky)
+        if (sky < 0.2).float().mean() <= 0.1:
+            continue
+        lifted = lift(photo, depth[0], sky[0])
+        veiled = veil(Scene(photo[None], depth[None], sky[None]), lifted, generator)
+        for version, pair in enumerate([(photo, lifted), veiled], 1):
+            for name, image in zip(("hazy", "clear"), pair, strict=True):
+                pixels = image.mul(255).round().clamp(0, 255).byte().permute(1, 2, 0).numpy()
+                Image.fromarray(pixels).save(
+                    output / name / f"{sample.clear.stem}_v{version}.png", compress_level=1
+                )
 
 
 if __name__ == "__main__":

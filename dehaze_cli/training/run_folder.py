@@ -51,7 +51,7 @@ class State:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.best = path / "best.safetensors"
+        self.best, self.last = path / "best.safetensors", path / "last.safetensors"
         self._state = path / "state.pt"
 
     @property

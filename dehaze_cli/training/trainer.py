@@ -152,8 +152,8 @@ class Trainer:
         improved = not progress.log or result.psnr > progress.best_psnr
         entry = {"step": progress.step, "samples": self.samples, "seconds": round(progress.seconds, 1)}
         progress.log.append({**entry, "loss": loss, "psnr": result.psnr, "psnr_by_kind": result.by_kind})
-        if improved:
-            save_checkpoint(self._described_model(), self.folder.best)
+        for path in [self.folder.last, self.folder.best] if improved else [self.folder.last]:
+            save_checkpoint(self._described_model(), path)
         write_report(self.folder, self.state, result.samples if improved else None)
         self._save()
         return result.psnr

@@ -43,6 +43,7 @@ def test_fine_tuning_learns_new_haze(run, pairs, tmp_path, name, device):
     assert f"{scores[0]:.2f} dB before, {max(scores):.2f} dB after" in output
     stages = load_model(weights=folder / "best.safetensors").training
     assert (stages[:-1], stages[-1]["psnr"]) == (load_model(name).training, max(scores))
+    assert load_model(weights=folder / "last.safetensors").training[-1]["psnr"] == scores[-1]
     assert str(tmp_path) not in json.dumps(stages)
     assert {"curves.png", "samples.jpg", "README.md"} <= {path.name for path in folder.iterdir()}
 
