@@ -2,11 +2,13 @@
 
 import re
 import struct
+import threading
 from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
 from imagecodecs import jpeg8_decode, jpeg8_encode
+from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from dehaze_cli.errors import PhotoError
@@ -35,7 +37,17 @@ CAPACITY = Capacity(
 
 
 class _Jpeg(JpegImageFile):
-    """Made directly, since Image.open applies Pillow's process-wide limit on size."""
+    """A header of any size. Pillow's limit is process-wide, and below ours."""
+
+    _lifting = threading.Lock()
+
+    def _open(self) -> None:
+        with self._lifting:
+            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+            try:
+                super()._open()
+            finally:
+                Image.MAX_IMAGE_PIXELS = limit
 
     def _read_dpi_from_exif(self) -> None:
         """Pillow would print warnings about damaged EXIF here, and make up 72 DPI."""

@@ -213,3 +213,12 @@ def test_lost_georeferencing_is_noted(read):
     file = io.BytesIO()
     tifffile.imwrite(file, scene(), extratags=[(34735, 3, 4, (1, 1, 0, 0), True)])
     assert "GeoTIFF" in read(file.getvalue()).notes[0]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["a.jpg", "cmyk.jpg", "a.png", "a.tif", "a.webp", "a.avif", "a.bmp"])
+def test_pillows_own_size_limit_neither_applies_nor_changes(tmp_path, monkeypatch, name):
+    Image.new("CMYK" if "cmyk" in name else "RGB", (40, 30)).save(tmp_path / name)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_photo(tmp_path / name).pixels.shape == (30, 40, 3)
+    assert Image.MAX_IMAGE_PIXELS == 100
