@@ -20,7 +20,11 @@ def size(file: BinaryIO) -> tuple[int, int]:
 
 def decode(file: BinaryIO) -> Stored:
     image = BmpImageFile(file)
-    return Stored(samples_of(image), Metadata(dpi=image.info.get("dpi")), lossless=True)
+    samples = samples_of(image)
+    # BMP stores grey as a palette, which Pillow doesn't always recognise.
+    if image.mode == "P" and (samples == samples[..., :1]).all():
+        samples = samples[..., :1].copy()
+    return Stored(samples, Metadata(dpi=image.info.get("dpi")), lossless=True)
 
 
 def encode(image: Stored, quality: int | None) -> bytes:
