@@ -35,6 +35,11 @@ def write_atomically(path: Path, data: bytes | str, modified_ns: int | None = No
             partial.unlink()
 
 
+def real_path(path: str | Path) -> Path:
+    """`Path.resolve`, except that a loop of links is left for the call that opens it to report."""
+    return Path(os.path.realpath(path))
+
+
 def is_hidden(path: Path) -> bool:
     return path.name.startswith(".") or path.name.lower() in SYSTEM_FOLDERS
 
@@ -47,17 +52,17 @@ def walk_files(
     Hidden folders and the real paths in `skipped` are left out. An unreadable folder is added to
     `errors` if that is given, and raises otherwise.
     """
-    if (real := folder.resolve()) in skipped:
+    if (real := real_path(folder)) in skipped:
         return
     try:
-        children = sorted(folder.iterdir())
+        children = [(child, child.is_dir()) for child in sorted(folder.iterdir())]
     except OSError as error:
         if errors is None:
             raise
         errors.append(error)
         return
-    for child in children:
-        if child.is_dir():
+    for child, is_folder in children:
+        if is_folder:
             if not is_hidden(child):
                 yield from walk_files(child, skipped | {real}, errors)
         # A dangling link is kept so that it gets reported; a pipe or a device would hang the reader.

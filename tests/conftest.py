@@ -22,6 +22,8 @@ TESTS = Path(__file__).parent
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("needs links, signals or file names that Windows lacks")
 
 
 @pytest.fixture(scope="session", autouse=True)

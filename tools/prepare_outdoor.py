@@ -29,7 +29,7 @@ from transformers import AutoModel
 GRID = 20  # DINOv2 patches a side, 14 px each
 LAYERS = (3, 8, 12)
 INDOOR_STEP = 4  # neighbouring indoor frames often show one room
-HAZY_ABOVE = 0.2  # set by eye on contact sheets, erring towards hazy
+HAZY_ABOVE = 0.2  # chosen by a model from contact sheets, erring towards hazy
 ROWS = torch.linspace(0, 1, GRID)[:, None]  # 0 at the top of the frame
 
 

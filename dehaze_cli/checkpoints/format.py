@@ -37,7 +37,7 @@ class Model:
         return digest.hexdigest()[:32]
 
 
-def save_checkpoint(model: Model, path: Path, half: bool = False) -> None:
+def save_checkpoint(model: Model, *paths: Path, half: bool = False) -> None:
     tensors = {
         name: (tensor.half() if half and tensor.is_floating_point() else tensor).cpu().contiguous()
         for name, tensor in model.network.state_dict().items()
@@ -50,7 +50,9 @@ def save_checkpoint(model: Model, path: Path, half: bool = False) -> None:
         "settings": json.dumps(asdict(model.network.settings)),
         "training": json.dumps(model.training),
     }
-    write_atomically(path, save(tensors, metadata))
+    data = save(tensors, metadata)
+    for path in paths:
+        write_atomically(path, data)
 
 
 def read_safetensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

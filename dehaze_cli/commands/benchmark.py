@@ -1,24 +1,17 @@
 """`dehaze-cli benchmark`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dehaze_cli.commands import options
-from dehaze_cli.evaluation.published import CAE_PAPER_SECONDS
+from dehaze_cli.evaluation.published import CAE_PAPER_SIZE
 from dehaze_cli.networks.registry import MODELS
 
-if TYPE_CHECKING:
-    from dehaze_cli.evaluation.timing import Case, Timing
-
-PAPER_SIZE = "620x460"
 MAX_PIXELS = 200_000_000
 
 
@@ -45,10 +38,10 @@ def _parse_sizes(
     "--size",
     "sizes",
     multiple=True,
-    default=[PAPER_SIZE],
+    default=[CAE_PAPER_SIZE],
     callback=_parse_sizes,
     metavar="WxH",
-    help=f"Repeatable; {PAPER_SIZE} by default.",
+    help=f"Repeatable; {CAE_PAPER_SIZE} by default.",
 )
 @click.option("--runs", type=click.IntRange(1, 100_000), metavar="N", help="Timed runs after the warm-up.")
 @click.option("--engine", "engines", type=options.ENGINE, multiple=True, help="Time only this one, not both.")
@@ -80,7 +73,7 @@ def command(
     from dehaze_cli.checkpoints.loading import load_model
     from dehaze_cli.commands.output import progress, say, write_json
     from dehaze_cli.evaluation.environment import environment
-    from dehaze_cli.evaluation.timing import Case, measure
+    from dehaze_cli.evaluation.timing import Case, measure, summarise
     from dehaze_cli.inference.device import available_devices, has_precision, resolve_device, set_threads
 
     threads = set_threads(threads)
@@ -97,43 +90,15 @@ def command(
     machine = environment()
     say(f"Timing on {', '.join([machine['cpu'], *machine['gpus']])}, with {threads} CPU threads")
 
-    timings: dict[Case, Timing] = {}
+    timings = {}
     with progress(len(cases)) as show:
-        for case in cases:
-            show(len(timings), f"{case.model} on {case.device}, {case.engine}")
+        for number, case in enumerate(cases):
+            show(number, f"{case.model} on {case.device}, {case.engine}")
             timings[case] = measure(case)
-    results = [_result(case, timings) for case in cases]
+    results = [summarise(case, timings) for case in cases]
     _print(results)
     if json_file:
         write_json(json_file, {"environment": machine, "results": results})
-
-
-def _result(case: Case, timings: Mapping[Case, Timing]) -> dict[str, Any]:
-    from dehaze_cli.evaluation.timing import complexity
-
-    timing, size = timings[case], f"{case.width}x{case.height}"
-
-    def speed_up_over(other: Case) -> float | None:
-        return timings[other].median_ms / timing.median_ms if other != case and other in timings else None
-
-    parameters, macs = complexity(case)
-    like_the_paper = (case.device, case.engine, size, case.batch) == ("cpu", "eager", PAPER_SIZE, None)
-    return {
-        "model": case.model,
-        "device": case.device,
-        "size": size,
-        "engine": case.engine,
-        "batch": case.batch,
-        "random_weights": case.random_weights,
-        **asdict(timing),
-        "images_per_second": 1000 / timing.median_ms,
-        "megapixels_per_second": case.width * case.height / 1000 / timing.median_ms,
-        "parameters": parameters,
-        "macs": macs,
-        "speedup_over_eager": speed_up_over(replace(case, engine="eager")),
-        "speedup_over_cpu": speed_up_over(replace(case, device="cpu")),
-        "cae_paper_seconds": CAE_PAPER_SECONDS.get(case.model) if like_the_paper else None,
-    }
 
 
 def _print(results: Sequence[Mapping[str, Any]]) -> None:

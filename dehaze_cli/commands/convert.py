@@ -25,5 +25,5 @@ def command(weights: str, output: Path, half: bool) -> None:
     from dehaze_cli.commands.output import say
 
     model = load_model(weights=weights)
-    save_checkpoint(model, output, half)
+    save_checkpoint(model, output, half=half)
     say(f"Wrote {model.name} weights to {output}")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dehaze_cli.commands import options
+from dehaze_cli.formats import FORMATS
 
 if TYPE_CHECKING:
     from dehaze_cli.inference.pipeline import Outcome
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 @click.option(
     "--format",
     "format_name",
-    type=click.Choice(["jpeg", "png", "tiff", "webp", "avif", "bmp", "heic"], case_sensitive=False),
+    type=click.Choice(list(FORMATS), case_sensitive=False),
     help="Write this format, not each photo's own.",
 )
 @click.option("--quality", type=click.IntRange(1, 100), metavar="N", help="1 to 100, for lossy formats.")
@@ -118,6 +119,7 @@ def command(
         "skipped as done": totals["skipped"],
         "failed": totals["failed"],
         "unsupported": len(work.unsupported),
+        "passed over as earlier results": work.earlier_results,
     }
     rest = "".join(f", {number:,} {what}" for what, number in extras.items() if number)
     tell(f"{totals['done']:,} dehazed in {seconds:.1f} s{rest}. Results are in {output}")
@@ -147,12 +149,14 @@ def _for_rank(path: Path, rank: int, ranks: int) -> Path:
 def _write_report(path: Path, setup: str, outcomes: Sequence[Outcome]) -> None:
     from dehaze_cli.evaluation.report import MAX_COMPARISONS, Comparison, preview, write_report
     from dehaze_cli.photos import read_photo
+    from dehaze_cli.workers import map_in_order
+
+    def compare(outcome: Outcome) -> Comparison:
+        before, after = (preview(read_photo(file)) for file in (outcome.source, outcome.target))
+        return Comparison(outcome.target.name, _summary(outcome), before, after)
 
     shown = [outcome for outcome in outcomes if not outcome.error]
-    comparisons = []
-    for outcome in shown[:MAX_COMPARISONS]:
-        before, after = (preview(read_photo(file)) for file in (outcome.source, outcome.target))
-        comparisons.append(Comparison(outcome.target.name, _summary(outcome), before, after))
+    comparisons = list(map_in_order(compare, shown[:MAX_COMPARISONS], most=2))
     write_report(
         path, "Before and after", f"{len(comparisons):,} of {len(shown):,} photos, by {setup}", comparisons
     )

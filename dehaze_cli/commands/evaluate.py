@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +15,10 @@ from dehaze_cli.networks.registry import DEFAULT_MODEL, MODELS
 
 if TYPE_CHECKING:
     from dehaze_cli.datasets.discovery import Subset
-    from dehaze_cli.evaluation.scoring import Candidate, Scored
+    from dehaze_cli.evaluation.scoring import Scored
 
 HEADERS = ("Set", "Model", "Pairs", "PSNR", "SSIM", "CIEDE2000", "ms/image")
+DECIMALS = {"psnr": 2, "ssim": 4, "ciede2000": 2, "ms": 0}
 
 
 @click.command("eval")
@@ -107,7 +107,9 @@ def command(
                 if report:
                     worst.offer(item.scores.psnr, item.image.name, _caption(item), before, after)
 
-    rows = _rows(root, subsets, candidates, scored)
+    sets = {subset.folder: _set_name(root, subset.folder) for subset in subsets}
+    results = [(c.label, scoring.summarise(c, scored, sets)) for c in candidates]
+    rows = _rows(sets, root, results)
     summary = f"{count(pairs, 'pair')}; protocol {protocol}: {rules.description}"
     say()
     table(HEADERS, rows, text_columns=2)
@@ -116,13 +118,11 @@ def command(
         say(f"{candidate.label} ran on {candidate.engine}.")
 
     if json_file:
-        results = [_result(root, subsets, candidate, scored) for candidate in candidates]
         header = {"dataset": root, "protocol": protocol, "pairs": pairs, **settings}
-        write_json(json_file, {**header, "environment": environment(), "results": results})
+        write_json(json_file, {**header, "environment": environment(), "results": [r for _, r in results]})
     if csv_file:
-        write_csv(
-            csv_file, [{"model": s.candidate.label, "protocol": protocol, **_image(root, s)} for s in scored]
-        )
+        images = [(label, image) for label, result in results for image in result["images"]]
+        write_csv(csv_file, [{"model": label, "protocol": protocol, **image} for label, image in images])
     if report:
         write_report(
             report,
@@ -135,7 +135,7 @@ def command(
 
 def _find_pairs(dataset: Path | None, hazy: Path | None, clear: Path | None) -> tuple[Path, list[Subset]]:
     from dehaze_cli.commands.output import count, warn
-    from dehaze_cli.datasets.discovery import find_subsets, name_some, pair_folders
+    from dehaze_cli.datasets.discovery import find_subsets, pair_folders
 
     found = [pair_folders(hazy, clear)] if hazy and clear else find_subsets(dataset or Path())
     if not any(subset.paired for subset in found):
@@ -145,13 +145,13 @@ def _find_pairs(dataset: Path | None, hazy: Path | None, clear: Path | None) -> 
     for subset in found:
         if not subset.paired:
             warn(f"{subset.folder}: {count(len(subset.samples), 'photo')} with no reference, not scored.")
-        if subset.unmatched:
-            warn(f"{subset.folder}: no hazy photo belongs to {name_some(subset.unmatched)}.")
+        if subset.remark:
+            warn(subset.remark)
     return dataset or found[0].folder, [subset for subset in found if subset.paired]
 
 
 def _set_name(root: Path, folder: Path) -> str:
-    return root.resolve().name if folder == root else folder.relative_to(root).as_posix()
+    return (root.resolve().name or "/") if folder == root else folder.relative_to(root).as_posix()
 
 
 def _caption(item: Scored) -> str:
@@ -160,55 +160,20 @@ def _caption(item: Scored) -> str:
     return f"{item.candidate.label}: PSNR {scores.psnr:.2f} dB, SSIM {scores.ssim:.4f}{time}"
 
 
-def _image(root: Path, item: Scored) -> dict[str, Any]:
-    return {"set": _set_name(root, item.subset), "image": item.image.name, **asdict(item.scores)}
-
-
 def _rows(
-    root: Path, subsets: Sequence[Subset], candidates: Sequence[Candidate], scored: Sequence[Scored]
+    sets: Mapping[Path, str], root: Path, results: Sequence[tuple[str, Mapping[str, Any]]]
 ) -> list[list[str]]:
     """The means for each set and, if there are several, over all pairs; then the papers' figures."""
     from dehaze_cli.commands.output import figure
     from dehaze_cli.evaluation.published import published_scores
-    from dehaze_cli.evaluation.scoring import mean_scores
 
-    groups = [
-        (_set_name(root, s.folder), s.folder, [i for i in scored if i.subset == s.folder]) for s in subsets
-    ]
-    if len(groups) > 1:
-        groups.append(("overall", root, list(scored)))
     rows = []
-    for name, folder, items in groups:
-        for candidate in candidates:
-            own = [item for item in items if item.candidate is candidate]
-            mean = mean_scores(own)
-            numbers = (
-                figure(mean.psnr, 2),
-                figure(mean.ssim, 4),
-                figure(mean.ciede2000, 2),
-                figure(mean.ms, 0),
-            )
-            rows.append([name, candidate.label, str(len(own)), *numbers])
+    for folder, name in [*sets.items(), *([(root, "")] if len(sets) > 1 else [])]:
+        for label, result in results:
+            means = result["sets"][name] if name else result
+            numbers = [figure(means[key], decimals) for key, decimals in DECIMALS.items()]
+            rows.append([name or "overall", label, str(means["pairs"]), *numbers])
         for paper in published_scores(folder):
-            numbers = figure(paper.psnr, 2), str(paper.ssim or ""), figure(paper.ciede2000, 2), ""
-            rows.append([name, paper.label, "", *numbers])
+            numbers = [figure(paper.psnr, 2), str(paper.ssim or ""), figure(paper.ciede2000, 2), ""]
+            rows.append([name or "overall", paper.label, "", *numbers])
     return rows
-
-
-def _result(
-    root: Path, subsets: Sequence[Subset], candidate: Candidate, scored: Sequence[Scored]
-) -> dict[str, Any]:
-    from dehaze_cli.evaluation.scoring import mean_scores
-
-    def means(items: Sequence[Scored]) -> dict[str, Any]:
-        return {"pairs": len(items), **asdict(mean_scores(items))}
-
-    own = [item for item in scored if item.candidate is candidate]
-    return {
-        "model": candidate.model,
-        "weights": candidate.weights,
-        "engine": candidate.engine,
-        **means(own),
-        "sets": {_set_name(root, s.folder): means([i for i in own if i.subset == s.folder]) for s in subsets},
-        "images": [_image(root, item) for item in own],
-    }

@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 
 import click
 
 from dehaze_cli.datasets.hazes import HAZES
+from dehaze_cli.formats import PHOTO_SUFFIXES, UNSUPPORTED_SUFFIXES
 from dehaze_cli.inference import MAX_STRENGTH
 from dehaze_cli.networks.registry import MODELS
 
@@ -23,13 +25,21 @@ def _check_hazes(
 
 
 def _check_report(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """A report replaces an earlier report, but never a photo or weights."""
-    if path:
-        from dehaze_cli.photos import PHOTO_SUFFIXES, UNSUPPORTED_SUFFIXES, looks_like_photo
+    """A report replaces an earlier report, but never a photo or weights. It must not fail after the work."""
+    if path is None:
+        return None
+    from dehaze_cli.files import real_path
+    from dehaze_cli.photos import looks_like_photo
 
-        precious = PHOTO_SUFFIXES | UNSUPPORTED_SUFFIXES | {".safetensors", ".pt", ".pth", ".pkl"}
-        if path.suffix.lower() in precious or (path.is_file() and looks_like_photo(path)):
-            raise click.BadParameter(f"{path} is the name of a photo or checkpoint.")
+    precious = PHOTO_SUFFIXES | UNSUPPORTED_SUFFIXES | {".safetensors", ".pt", ".pth", ".pkl"}
+    if path.suffix.lower() in precious or (path.is_file() and looks_like_photo(path)):
+        raise click.BadParameter(f"{path} is the name of a photo or checkpoint.")
+    real = real_path(path)
+    if context.meta.setdefault(f"dehaze_cli.report.{real}", option) is not option:
+        raise click.BadParameter(f"{path} is named for two reports.")
+    folder = next((parent for parent in real.parents if parent.exists()), real.parent)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise click.ClickException(f"{path} can't be written: {folder} is not a writable folder.")
     return path
 
 
@@ -47,7 +57,7 @@ device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where to run; auto prefers a GPU."
 )
 engine = click.option(
-    "--engine", type=ENGINE, default="auto", help="auto is the tuned path, eager is plain float32 PyTorch."
+    "--engine", type=ENGINE, default="auto", help="auto is the tuned path, eager is plain PyTorch."
 )
 precision = click.option(
     "--precision",
@@ -59,7 +69,7 @@ strength = click.option(
     "--strength",
     type=click.FloatRange(0, MAX_STRENGTH),
     default=1.0,
-    help=f"0 leaves photos as they are, 1 is the default, {MAX_STRENGTH} the most.",
+    help=f"0 removes no haze, 1 is the default, {MAX_STRENGTH} the most.",
 )
 tile = click.option(
     "--tile",
@@ -74,7 +84,7 @@ threads = click.option(
     help="CPU threads; by default, all that are allowed.",
 )
 seed = click.option(
-    "--seed", type=click.IntRange(0, 2**32), metavar="N", default=0, help="Seeds every random choice."
+    "--seed", type=click.IntRange(0, 2**32), metavar="N", help="Seeds every random choice; 0 by default."
 )
 json_file = click.option(
     "--json", "json_file", type=FILE, callback=_check_report, help="Write the results as JSON."

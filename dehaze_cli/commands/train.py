@@ -1,6 +1,8 @@
 """`dehaze-cli train`."""
 
+import os
 import shlex
+import subprocess
 from pathlib import Path
 
 import click
@@ -28,9 +30,7 @@ from dehaze_cli.networks.registry import TRAINABLE_MODELS
 @options.hazy
 @options.clear
 @options.hazes
-@click.option(
-    "--recipe", type=click.Choice(["default", "paper"]), default="default", help="paper trains as published."
-)
+@click.option("--recipe", type=click.Choice(["default", "paper"]), help="paper trains as published.")
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change a recipe or network setting."
 )
@@ -49,9 +49,9 @@ def command(
     hazy: Path | None,
     clear: Path | None,
     hazes: tuple[str, ...],
-    recipe: str,
+    recipe: str | None,
     settings: tuple[str, ...],
-    seed: int,
+    seed: int | None,
     device: str,
     threads: int | None,
 ) -> None:
@@ -69,14 +69,14 @@ def command(
         raise click.UsageError("Name at least one folder to train on.")
 
     from dehaze_cli.commands.output import count, progress, say, warn
-    from dehaze_cli.datasets.discovery import name_some
+    from dehaze_cli.files import real_path
     from dehaze_cli.inference.device import resolve_device, set_threads
     from dehaze_cli.training.launch import launch
     from dehaze_cli.training.plan import Request, absolute
 
     set_threads(threads)
     request = Request(
-        data=tuple(str(folder.resolve()) for folder in data),
+        data=tuple(str(real_path(folder)) for folder in data),
         model=model,
         weights=weights,
         from_scratch=from_scratch,
@@ -96,8 +96,8 @@ def command(
             return
         for subset in subsets:
             say(f"{subset.folder}: {count(len(subset.samples), 'pair' if subset.paired else 'clear photo')}")
-            if subset.unmatched:
-                warn(f"{subset.folder}: no hazy photo belongs to {name_some(subset.unmatched)}.")
+            if subset.remark:
+                warn(subset.remark)
         for subset in left_out:
             warn(f"{subset.folder}: left out, as {subset.unfit}.")
         resumed = f", from step {trainer.progress.step:,}" if trainer.progress.step else ""
@@ -114,4 +114,5 @@ def command(
 
     done = trainer.progress
     say(f"Validation PSNR: {done.start_psnr:.2f} dB before, {done.best_psnr:.2f} dB after.")
-    say(f"Use it with: dehaze-cli dehaze PHOTOS --weights {shlex.quote(trainer.folder.best.as_posix())}")
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    say(f"Use it with: dehaze-cli dehaze PHOTOS --weights {join([str(trainer.folder.best)])}")

@@ -2,21 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from dehaze_cli.errors import DatasetError
 from dehaze_cli.files import is_hidden, walk_files
-from dehaze_cli.photos import PHOTO_SUFFIXES
+from dehaze_cli.formats import PHOTO_SUFFIXES
 
 # Words that give a folder its role, as in `hazy`, `GT` or `train_hazy`. HSTS uses synthetic/original,
 # and HazeRD simu/img.
-HAZY_WORDS = frozenset({"hazy", "haze", "hazed", "input", "synthetic", "simu"})
-CLEAR_WORDS = frozenset({"clear", "gt", "clean", "target", "original", "free"})
+HAZY_WORDS = frozenset({"hazy", "haze", "hazed", "foggy", "fog", "input", "synthetic", "simu"})
+CLEAR_WORDS = frozenset({"clear", "gt", "truth", "label", "clean", "target", "original", "free"})
 MAP_FOLDERS = frozenset({"depth", "sky", "trans"})
-#: HSTS's photos of real haze, which are neither pairs nor clear.
-REAL_HAZE_FOLDERS = frozenset({"real-world", "real_world", "realworld"})
+#: RESIDE's photos of real haze, which are neither pairs nor clear, and its test sets.
+REAL_HAZE_FOLDERS = frozenset({"real-world", "real_world", "realworld", "rtts", "unannotatedhazyimages"})
+TEST_FOLDERS = frozenset({"sots", "hsts"})
 REAL_HAZE, TEST_SET = "real haze", "a test set"
 _ROLE_SUFFIX = re.compile(r"[_\- ](hazy|haze|gt|clear|clean|rgb)$")
 
@@ -46,14 +48,30 @@ class Subset:
     def paired(self) -> bool:
         return self.samples[0].hazy is not None
 
+    @property
+    def remark(self) -> str | None:
+        return (
+            f"{self.folder}: no hazy photo belongs to {name_some(self.unmatched)}."
+            if self.unmatched
+            else None
+        )
+
 
 def find_subsets(root: Path) -> list[Subset]:
     """Every set of pairs under `root`, and every other folder of photos as clear photos."""
     _require_folders(root)
     subsets = [replace(subset, unfit=_unfit(subset.folder, root)) for subset in _walk(root, frozenset())]
+    for subset in subsets:
+        if not (subset.paired or subset.unfit) and (hazy := _hazy_above(subset.samples[0].clear, root)):
+            raise DatasetError(f"{hazy} holds hazy photos, but there is no `clear` or `gt` folder beside it.")
     if not subsets:
         raise DatasetError(f"{root} holds no photos.")
     return subsets
+
+
+def find_references(root: Path) -> list[Subset]:
+    """The subsets under `root` that have a ground truth or are one, test sets included."""
+    return [subset for subset in find_subsets(root) if subset.unfit != REAL_HAZE]
 
 
 def pair_folders(hazy: Path, clear: Path) -> Subset:
@@ -87,14 +105,25 @@ def _require_folders(*folders: Path) -> None:
             raise DatasetError(f"{folder}: no such folder.")
 
 
+def _steps(path: Path, root: Path) -> tuple[Path, ...]:
+    """`path` and the folders above it, up to but without `root`."""
+    return (path, *path.parents)[: len(path.relative_to(root).parts)]
+
+
 def _unfit(folder: Path, root: Path) -> str | None:
-    for step in (folder, *folder.parents)[: len(folder.relative_to(root).parts)]:
-        name = step.name.lower()
-        if name in REAL_HAZE_FOLDERS:
-            return REAL_HAZE
-        if name == "test" and any(beside.name.lower() == "train" for beside in step.parent.iterdir()):
-            return TEST_SET
-    return None
+    steps = {step.name.lower(): step for step in _steps(folder, root)}
+    if REAL_HAZE_FOLDERS & steps.keys():
+        return REAL_HAZE
+    beside_test = {child.name.lower() for child in steps["test"].parent.iterdir()} if "test" in steps else ()
+    return TEST_SET if TEST_FOLDERS & steps.keys() or "train" in beside_test else None
+
+
+def _hazy_above(photo: Path, root: Path) -> Path | None:
+    """The folder whose name says that `photo` is hazy. `root` may well be called `input` and be clear."""
+    named_hazy = photo.parent == root and "haz" in root.name.lower()
+    steps = (root,) if named_hazy else _steps(photo.parent, root)
+    nearest = next((step for step in steps if _role(step)), None)
+    return nearest if nearest and _role(nearest) == "hazy" else None
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
@@ -108,11 +137,11 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
     if hazy and clear:
         if len(hazy) > 1 or len(clear) > 1:
             raise DatasetError(f"{folder} has several hazy or clear folders: {name_some(hazy + clear)}.")
-        yield _pair(folder, _photos_below(hazy[0]), _photos_below(clear[0]), hazy[0])
+        yield from _pair_by_part(folder, hazy[0], clear[0])
         folders = [child for child in folders if not roles[child]]
     elif clear:
         if photos := [photo for child in clear for photo in _photos_below(child)]:
-            yield _with_maps(folder, photos)
+            yield _with_maps(folder, photos, {child.name.lower(): child for child in folders})
         folders = [child for child in folders if not roles[child]]
 
     # NH-HAZE keeps 01_hazy.png and 01_GT.png in one folder.
@@ -120,7 +149,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
     marked = [photo for photo in photos if photo.stem.lower().endswith(("_hazy", "_haze"))]
     if marked and len(marked) < len(photos):
         yield _pair(folder, marked, sorted(set(photos) - set(marked)), folder)
-    elif photos and (marked or (_role(folder) == "hazy" and "haz" in folder.name.lower())):
+    elif marked:
         raise DatasetError(f"{folder} holds hazy photos, but there is no `clear` or `gt` folder beside it.")
     elif photos:
         yield Subset(folder, tuple(map(Sample, photos)))
@@ -168,6 +197,20 @@ def _only(matches: list[Path], hazy: Path) -> Path:
     return matches[0]
 
 
+def _pair_by_part(folder: Path, hazy: Path, clear: Path) -> Iterator[Subset]:
+    """Subfolders that both sides share, as in hazy/test and gt/test, are sets of their own."""
+    sides = defaultdict[str, list[Path]](list), defaultdict[str, list[Path]](list)
+    for side, root in zip(sides, (hazy, clear), strict=True):
+        for photo in _photos_below(root):
+            side["" if photo.parent == root else photo.relative_to(root).parts[0]].append(photo)
+    if len(sides[0]) > 1 and sides[0].keys() == sides[1].keys():
+        for part, photos in sides[0].items():
+            yield _pair(hazy / part, photos, sides[1][part], hazy / part)
+    else:
+        hazy_photos, clear_photos = (list(chain(*side.values())) for side in sides)
+        yield _pair(folder, hazy_photos, clear_photos, hazy)
+
+
 def _pair(folder: Path, hazy: list[Path], clear: list[Path], hazy_folder: Path) -> Subset:
     """By name: 1400_3 belongs to 1400, 0001_0.8_0.2 to 0001, and 01_outdoor_hazy to 01_outdoor_GT."""
     if not hazy:
@@ -187,11 +230,11 @@ def _pair(folder: Path, hazy: list[Path], clear: list[Path], hazy_folder: Path) 
     return Subset(folder, tuple(samples), tuple(sorted(set(clear) - {sample.clear for sample in samples})))
 
 
-def _with_maps(folder: Path, photos: list[Path]) -> Subset:
+def _with_maps(folder: Path, photos: list[Path], beside: Mapping[str, Path]) -> Subset:
     """Clear photos, with the maps of the same name in `depth` and `sky` beside their folder."""
     maps = []
     for kind in ("depth", "sky"):
-        found = {_key(path): path for path in _photos_below(folder / kind)}
+        found = {_key(path): path for path in _photos_below(beside.get(kind, folder / kind))}
         if found and (missing := [photo for photo in photos if _key(photo) not in found]):
             raise DatasetError(f"{folder / kind} has no map for {name_some(missing)}.")
         maps.append(found)

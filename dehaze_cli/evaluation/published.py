@@ -23,8 +23,9 @@ _SCORES = {
     "ihazy?e?(ntire2018|test)?": (Published(f"{_MSBDN}, trained on this set", 23.93, 0.891),),
     "ohazy?e?(ntire2018|test)?": (Published(f"{_MSBDN}, trained on this set", 24.36, 0.749),),
 }
-#: Seconds for a 620x460 image on a Core i7, from Table IV of the CAE paper.
+#: Seconds for an image of that size on a Core i7, from Table IV of the CAE paper.
 CAE_PAPER_SECONDS = {"cae": 1.13, "dcp": 1.62}
+CAE_PAPER_SIZE = "620x460"
 
 
 def published_scores(folder: Path) -> tuple[Published, ...]:

@@ -1,8 +1,8 @@
 """Scores models, and other tools' saved results, on hazy/clear pairs."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -117,12 +117,25 @@ def score(result: Array, clear: Array, protocol: Protocol) -> Scores:
     return Scores(peak, ssim(result, clear, protocol.window), difference)
 
 
-def mean_scores(scored: Sequence[Scored]) -> Scores:
-    """Means over images, as the papers take them."""
-    columns = zip(*((s.scores.psnr, s.scores.ssim, s.scores.ciede2000) for s in scored), strict=True)
-    peak, structure, difference = map(fmean, columns)
-    times = [s.scores.ms for s in scored if s.scores.ms is not None]
-    return Scores(peak, structure, difference, fmean(times) if times else None)
+def summarise(candidate: Candidate, scored: Sequence[Scored], sets: Mapping[Path, str]) -> dict[str, Any]:
+    """A candidate's means, overall and for each of the named `sets`, and its scores on each image."""
+    own = [item for item in scored if item.candidate is candidate]
+    return {
+        "model": candidate.model,
+        "weights": candidate.weights,
+        "engine": candidate.engine,
+        **_means([item.scores for item in own]),
+        "sets": {
+            name: _means([i.scores for i in own if i.subset == folder]) for folder, name in sets.items()
+        },
+        "images": [{"set": sets[i.subset], "image": i.image.name, **asdict(i.scores)} for i in own],
+    }
+
+
+def _means(scores: Sequence[Scores]) -> dict[str, float | None]:
+    """Over images, as the papers take them."""
+    columns = {field.name: [getattr(item, field.name) for item in scores] for field in fields(Scores)}
+    return {"pairs": len(scores)} | {name: None if None in c else fmean(c) for name, c in columns.items()}
 
 
 def _unit(pixels: Array) -> Array:

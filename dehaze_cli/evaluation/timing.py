@@ -1,14 +1,14 @@
 """Times a model as users run it. Each case gets a fresh process, so its first call and memory are its own."""
 
 import multiprocessing
-import re
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +17,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.errors import DehazeError, DeviceError
+from dehaze_cli.evaluation.published import CAE_PAPER_SECONDS, CAE_PAPER_SIZE
 from dehaze_cli.inference.dehazer import Dehazer
-from dehaze_cli.inference.device import set_threads, synchronize
-from dehaze_cli.inference.jobs import plan_work
+from dehaze_cli.inference.device import set_threads, synchronize, within_memory
+from dehaze_cli.inference.jobs import Work, plan_work
 from dehaze_cli.inference.pipeline import Pipeline
+from dehaze_cli.machine import peak_memory_mb
 from dehaze_cli.networks.registry import model_spec
 from dehaze_cli.photos import SaveOptions
 
@@ -69,13 +71,19 @@ def measure(case: Case) -> Timing:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:
             return pool.submit(measure_here, case).result()
-        except (BrokenExecutor, torch.OutOfMemoryError) as error:
+        except BrokenExecutor as error:
             raise DeviceError(
                 f"Timing {case.model} on {case.device} died, probably out of memory."
             ) from error
 
 
 def measure_here(case: Case) -> Timing:
+    advice = "try a smaller --size or --batch"
+    with tempfile.TemporaryDirectory() as folder, within_memory(torch.device(case.device), advice):
+        return _measure(case, plan_work(case.photos, Path(folder)) if case.photos else None)
+
+
+def _measure(case: Case, work: Work | None) -> Timing:
     set_threads(case.threads)
     torch.manual_seed(0)
     pixels = np.random.default_rng(0).integers(0, 256, (case.height, case.width, 3), np.uint8)
@@ -110,8 +118,35 @@ def measure_here(case: Case) -> Timing:
         spread_ms=float(high - low) / 2,
         first_ms=first,
         peak_memory_mb=_peak_memory_mb(dehazer.device),
-        file_to_file_ms=_file_to_file_ms(dehazer, case.photos) if case.photos else None,
+        file_to_file_ms=_file_to_file_ms(dehazer, work) if work else None,
     )
+
+
+def summarise(case: Case, timings: Mapping[Case, Timing]) -> dict[str, Any]:
+    """A case's figures, with its speed-ups over the other cases."""
+    timing, size = timings[case], f"{case.width}x{case.height}"
+
+    def speed_up_over(other: Case) -> float | None:
+        return timings[other].median_ms / timing.median_ms if other != case and other in timings else None
+
+    parameters, macs = complexity(case)
+    like_the_paper = (case.device, case.engine, size, case.batch) == ("cpu", "eager", CAE_PAPER_SIZE, None)
+    return {
+        "model": case.model,
+        "device": case.device,
+        "size": size,
+        "engine": case.engine,
+        "batch": case.batch,
+        "random_weights": case.random_weights,
+        **asdict(timing),
+        "images_per_second": 1000 / timing.median_ms,
+        "megapixels_per_second": case.width * case.height / 1000 / timing.median_ms,
+        "parameters": parameters,
+        "macs": macs,
+        "speedup_over_eager": speed_up_over(replace(case, engine="eager")),
+        "speedup_over_cpu": speed_up_over(replace(case, device="cpu")),
+        "cae_paper_seconds": CAE_PAPER_SECONDS.get(case.model) if like_the_paper else None,
+    }
 
 
 def complexity(case: Case) -> tuple[int, int]:
@@ -131,18 +166,11 @@ def _milliseconds(call: Callable[[], object]) -> float:
 
 
 def _peak_memory_mb(device: torch.device) -> float | None:
-    """The GPU's, or else the whole process's, which only Linux tells apart from its parent's."""
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated(device) / 2**20
-    status = Path("/proc/self/status")
-    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return int(found[1]) / 1024 if found else None
+    return torch.cuda.max_memory_allocated(device) / 2**20 if device.type == "cuda" else peak_memory_mb()
 
 
-def _file_to_file_ms(dehazer: Dehazer, photos: tuple[Path, ...]) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        work = plan_work(photos, Path(folder))
-        pipeline, start = Pipeline(dehazer, work, SaveOptions()), time.perf_counter()
-        if errors := [outcome.error for outcome in pipeline.run(work.jobs) if outcome.error]:
-            raise DehazeError(errors[0])
-        return 1000 * (time.perf_counter() - start) / len(work.jobs)
+def _file_to_file_ms(dehazer: Dehazer, work: Work) -> float:
+    pipeline, start = Pipeline(dehazer, work, SaveOptions()), time.perf_counter()
+    if errors := [outcome.error for outcome in pipeline.run(work.jobs) if outcome.error]:
+        raise DehazeError(errors[0])
+    return 1000 * (time.perf_counter() - start) / len(work.jobs)

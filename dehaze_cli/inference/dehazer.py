@@ -14,12 +14,13 @@ from torch import Tensor
 from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.errors import DehazeError, PhotoError
+from dehaze_cli.formats import MAX_PIXELS
 from dehaze_cli.inference import MAX_STRENGTH, tiling
 from dehaze_cli.inference.device import resolve_device, within_memory
 from dehaze_cli.inference.engines import Engine, make_engine
 from dehaze_cli.inference.frames import Enlargement, Frame
 from dehaze_cli.networks.scattering import HazeEstimator, remove_haze
-from dehaze_cli.photos import MAX_PIXELS, ColourSpace, from_pil, to_pil
+from dehaze_cli.photos import ColourSpace, from_pil, to_pil
 
 CUDA_TILE_BATCH = 4
 

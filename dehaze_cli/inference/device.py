@@ -1,15 +1,14 @@
 """Where a network runs, at what precision, and on how many threads."""
 
-import math
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 
 from dehaze_cli.errors import DeviceError
+from dehaze_cli.machine import allowed_cores
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -25,7 +24,7 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
         cause = "no GPU was found" if torch.version.cuda else f"torch {torch.__version__} is a CPU-only build"
         raise DeviceError(f"Device {name} is not available: {cause}.")
     count = torch.cuda.device_count()
-    index = int(name.partition(":")[2] or int(os.environ.get("LOCAL_RANK", 0)) % count)
+    index = int(name.partition(":")[2] or _from_torchrun("LOCAL_RANK", 0) % count)
     if index >= count:
         raise DeviceError(f"Device {name} is not available: this machine has {count} GPU(s), counted from 0.")
     return torch.device("cuda", index)
@@ -68,26 +67,24 @@ def precision_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def set_threads(count: int | None = None, quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+def set_threads(count: int | None = None) -> int:
     """Use `count` CPU threads, or torch's choice cut down to this process's affinity and container quota."""
     if count is None:
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        if quota_file.exists():
-            quota, period = quota_file.read_text().split()
-            if quota != "max":
-                allowed = min(allowed, math.ceil(int(quota) / int(period)))
         # torchrun would leave each rank a single thread, however many cores there are.
-        ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
-        count = max(1, allowed // ranks) if ranks > 1 else min(allowed, torch.get_num_threads())
+        ranks, cores = _from_torchrun("LOCAL_WORLD_SIZE", 1), allowed_cores()
+        count = max(1, cores // ranks) if ranks > 1 else min(cores, torch.get_num_threads())
     torch.set_num_threads(count)
     return count
 
 
 def rank_and_count() -> tuple[int, int]:
     """This process's place among those that torchrun started; (0, 1) without it."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
-        return 0, 1
-    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return _from_torchrun("RANK", 0), _from_torchrun("WORLD_SIZE", 1)
+
+
+def _from_torchrun(name: str, default: int) -> int:
+    """Other programs set variables of these names too."""
+    return int(os.environ.get(name, default)) if "TORCHELASTIC_RUN_ID" in os.environ else default
 
 
 @contextmanager

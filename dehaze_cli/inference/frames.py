@@ -27,7 +27,9 @@ class Frame:
         self.height, self.width = pixels.shape[:2]
         self.device = device
         self.result = np.empty(pixels.shape, pixels.dtype)
-        self._source = torch.from_numpy(np.ascontiguousarray(pixels))
+        # NumPy calls a flipped single row or column contiguous, and torch takes no negative stride.
+        plain = pixels.flags.c_contiguous and min(pixels.strides) >= 0
+        self._source = torch.from_numpy(pixels if plain else pixels.copy())
         self._target = torch.from_numpy(self.result)
         self._colour = colour
         self._white = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1

@@ -7,14 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dehaze_cli.errors import OutputError, PhotoError
-from dehaze_cli.files import walk_files
-from dehaze_cli.photos import (
-    FORMATS,
-    PHOTO_SUFFIXES,
-    UNSUPPORTED_SUFFIXES,
-    format_for_suffix,
-    looks_like_photo,
-)
+from dehaze_cli.files import real_path, walk_files
+from dehaze_cli.formats import FORMATS, PHOTO_SUFFIXES, UNSUPPORTED_SUFFIXES, format_for_suffix
+from dehaze_cli.inference.record import recorded_results
+from dehaze_cli.photos import looks_like_photo
 
 FileId = tuple[int, int]
 
@@ -38,6 +34,8 @@ class Work:
     #: RAW, video and image formats that can't be read.
     unsupported: list[Path] = field(default_factory=list)
     unreadable: list[OSError] = field(default_factory=list)
+    #: How many files among the inputs were passed over as results of earlier runs.
+    earlier_results: int = 0
 
 
 def plan_work(inputs: Sequence[Path], output: Path, format_name: str | None = None) -> Work:
@@ -67,6 +65,7 @@ def plan_work(inputs: Sequence[Path], output: Path, format_name: str | None = No
         if work.unreadable:
             raise work.unreadable[0]
         cause = f"; {work.unsupported[0].name} is of an unsupported kind" if work.unsupported else ""
+        cause = "; it holds only earlier results" if work.earlier_results and not cause else cause
         raise PhotoError(f"No photos in {', '.join(map(str, inputs))}{cause}.")
     _refuse_losses(work.jobs)
     return work
@@ -75,9 +74,8 @@ def plan_work(inputs: Sequence[Path], output: Path, format_name: str | None = No
 def _add(work: Work, path: Path, keep_folder_name: bool, format_name: str | None) -> None:
     if path.is_dir():
         base = work.folder / _absolute(path).name if keep_folder_name else work.folder
-        skipped = frozenset({work.folder.resolve()}) - {path.resolve()}
-        work.inside_input |= work.folder.resolve().is_relative_to(path.resolve())
-        found = [(file, base / file.relative_to(path)) for file in walk_files(path, skipped, work.unreadable)]
+        work.inside_input |= real_path(work.folder).is_relative_to(real_path(path))
+        found = [(file, base / file.relative_to(path)) for file in _originals(path, work)]
     else:
         found = [(path, work.folder / path.name)]
 
@@ -90,13 +88,28 @@ def _add(work: Work, path: Path, keep_folder_name: bool, format_name: str | None
             work.jobs.append(Job(source, target, format_name))
 
 
+def _originals(folder: Path, work: Work) -> list[Path]:
+    """The files below `folder`, without the output folder and the results of earlier runs.
+
+    A folder of results that is named itself is meant to be dehazed again, unless it is the output too.
+    """
+    output, root = real_path(work.folder), real_path(folder)
+    files = list(walk_files(folder, frozenset({output}) - {root}, work.unreadable))
+    parents = {file.parent.relative_to(folder) for file in files}
+    below = {folder / step for parent in parents for step in (parent, *parent.parents)}
+    results = set[Path]().union(*map(recorded_results, below if output == root else below - {folder}))
+    originals = [file for file in files if file not in results]
+    work.earlier_results += len(files) - len(originals)
+    return originals
+
+
 def _refuse_losses(jobs: Sequence[Job]) -> None:
     sources = {_file_id(job.source) for job in jobs} - {None}
     claimed: dict[str, Job] = {}
     for job in jobs:
         if _file_id(job.target) in sources:
             raise OutputError(f"{job.target} is an input and would be overwritten; choose another output.")
-        name = os.path.realpath(job.target.parent) + os.sep + job.target.name
+        name = str(real_path(job.target.parent) / job.target.name)
         other = claimed.setdefault(name if sys.platform == "linux" else name.casefold(), job)
         if other is not job:
             raise OutputError(f"{other.source} and {job.source} would both be written to {job.target}.")
@@ -106,7 +119,7 @@ def _file_id(path: Path) -> FileId | None:
     """The same for all names of one file, links included."""
     try:
         # By its real path, since `new/../photo.jpg` only comes to exist once `new` is created.
-        status = Path(os.path.realpath(path)).stat()
+        status = real_path(path).stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino

@@ -60,7 +60,7 @@ def _compile(model: Model, dtype: torch.dtype, int8: bool) -> Any:
     }
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     key = repr((model.digest(), config, int8, processor, openvino.__version__, __version__))
-    path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.blob"
+    path = cache_folder() / f"dehaze-{hashlib.sha256(key.encode()).hexdigest()[:32]}.blob"
 
     # A cache that is missing, damaged or read-only costs a compile, and nothing else.
     with suppress(OSError):
@@ -71,7 +71,7 @@ def _compile(model: Model, dtype: torch.dtype, int8: bool) -> Any:
     with suppress(OSError):
         blob = compiled.export_model().getvalue()
         write_atomically(path, hashlib.sha256(blob).digest() + blob)
-        for old in sorted(path.parent.glob("*.blob"), key=os.path.getmtime)[:-CACHED_MODELS]:
+        for old in sorted(path.parent.glob("dehaze-*.blob"), key=os.path.getmtime)[:-CACHED_MODELS]:
             old.unlink()
     return compiled
 

@@ -47,12 +47,12 @@ class Outcome:
 class Pipeline:
     def __init__(self, dehazer: Dehazer, work: Work, options: SaveOptions, overwrite: bool = False) -> None:
         self._dehazer, self._options = dehazer, options
-        settings = (
+        self._settings = (
             f"{__version__} {dehazer.model.name} {dehazer.model.digest()} strength={dehazer.strength} "
             f"tile={dehazer.tile} {dehazer.engine.precision} "
             f"quality={options.quality} strip={options.strip_metadata}"
         )
-        self._record = Record(work, settings, overwrite)
+        self._record = Record(work.folder, work.inside_input, overwrite)
         # An estimator is light, and fastest with a core to each photo. Other networks take the whole
         # device in turn, while the next photo is decoded and the last encoded.
         self._side_by_side = isinstance(dehazer.model.network, HazeEstimator) and dehazer.device.type == "cpu"
@@ -73,7 +73,7 @@ class Pipeline:
             return Outcome(job.source, job.target, "failed", message if named else f"{job.source}: {message}")
 
     def _process(self, job: Job) -> Outcome:
-        entry = self._record.entry(job)
+        entry = self._record.entry(job.source, job.target, f"{self._settings} {job.format}")
         if self._record.is_done(entry):
             return Outcome(job.source, job.target, "skipped")
         width, height = photo_size(job.source)

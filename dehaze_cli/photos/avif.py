@@ -7,9 +7,9 @@ import numpy as np
 from imagecodecs import AVIF, avif_decode, avif_encode
 from PIL.AvifImagePlugin import AvifImageFile
 
+from dehaze_cli.formats import check_size
 from dehaze_cli.photos import boxes, cms, exif
 from dehaze_cli.photos.codec import GAIN_MAP_NOTE, Capacity, Stored, require_one_frame
-from dehaze_cli.photos.formats import check_size
 from dehaze_cli.photos.photo import Chunks, Metadata
 from dehaze_cli.photos.samples import change_depth, squeeze, upright_size
 

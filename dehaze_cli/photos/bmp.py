@@ -8,7 +8,7 @@ from PIL.BmpImagePlugin import BmpImageFile
 
 from dehaze_cli.photos.codec import Capacity, Stored
 from dehaze_cli.photos.photo import Metadata
-from dehaze_cli.photos.pil import samples_of
+from dehaze_cli.photos.pil_samples import samples_of
 from dehaze_cli.photos.samples import squeeze
 
 CAPACITY = Capacity(orientation=False, icc=0, exif=0, xmp=0)

@@ -1,10 +1,8 @@
-"""JPEG. Pillow reads the header; imagecodecs does the pixels, with no copy and without holding the GIL."""
+"""JPEG. Pillow does the header; imagecodecs the pixels, with no copy and without holding the GIL."""
 
+import io
 import re
-import struct
-import threading
-from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from imagecodecs import jpeg8_decode, jpeg8_encode
@@ -15,13 +13,14 @@ from dehaze_cli.errors import PhotoError
 from dehaze_cli.photos import cms, exif
 from dehaze_cli.photos.codec import GAIN_MAP_NOTE, Capacity, Stored, tagged_orientation
 from dehaze_cli.photos.photo import Metadata
-from dehaze_cli.photos.pil import samples_of
+from dehaze_cli.photos.pil_samples import samples_of
 from dehaze_cli.photos.samples import squeeze, upright_size
 
 _SEGMENT = 65_533
+#: libjpeg starts every file with a marker and a JFIF segment of fixed length.
+_JFIF_END = 20
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 _ICC_PREFIX = b"ICC_PROFILE\0"
-_ICC_PART = _SEGMENT - len(_ICC_PREFIX) - 2
 _IPTC_RESOURCE = 0x0404
 _IPTC_PREFIX = b"Photoshop 3.0\x008BIM\x04\x04\0\0"
 _GAIN_MAP_SIGNS = (b"hdrgm:", b"HDRGainMap", b"hdrgainmap", b"urn:iso:std:iso:ts:21496")
@@ -29,26 +28,18 @@ _GAIN_MAP_SIGNS = (b"hdrgm:", b"HDRGainMap", b"hdrgainmap", b"urn:iso:std:iso:ts
 CAPACITY = Capacity(
     alpha=False,
     side=65_500,
-    icc=255 * _ICC_PART,
+    icc=255 * (_SEGMENT - len(_ICC_PREFIX) - 2),
     exif=_SEGMENT - len(exif.PREFIX),
     xmp=_SEGMENT - len(_XMP_PREFIX),
     iptc=_SEGMENT - len(_IPTC_PREFIX) - 5,
 )
 
 
+# Pillow's limit is below ours, which `reading` applies. Only commands read files, so the process is our own.
+Image.MAX_IMAGE_PIXELS = None
+
+
 class _Jpeg(JpegImageFile):
-    """A header of any size. Pillow's limit is process-wide, and below ours."""
-
-    _lifting = threading.Lock()
-
-    def _open(self) -> None:
-        with self._lifting:
-            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-            try:
-                super()._open()
-            finally:
-                Image.MAX_IMAGE_PIXELS = limit
-
     def _read_dpi_from_exif(self) -> None:
         """Pillow would print warnings about damaged EXIF here, and make up 72 DPI."""
 
@@ -72,6 +63,8 @@ def decode(file: BinaryIO) -> Stored:
     samples = samples_of(header) if cmyk else np.atleast_3d(jpeg8_decode(data))
     metadata = _metadata(header)
     notes = _left_behind(metadata, trailer=data[end:])
+    if any(name == "APP11" and b"c2pa" in content for name, content in header.applist):
+        notes += ("the content credentials (C2PA) sign the hazy pixels, and were not carried over",)
     return Stored(samples, metadata, tagged_orientation(metadata), cmyk=cmyk, notes=notes)
 
 
@@ -82,13 +75,7 @@ def encode(image: Stored, quality: int | None) -> bytes:
     # NumPy calls a single row or column contiguous whatever its strides, and the encoder doesn't.
     samples = samples.copy() if 1 in samples.shape[:2] else samples
     data = jpeg8_encode(samples, quality, subsampling=subsampling, optimize=False)
-    # libjpeg's own JFIF segment, which has no DPI, is replaced.
-    body = memoryview(data)[4 + int.from_bytes(data[4:6]) :]
-    segments = (
-        struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
-        for marker, content in _segments(image.metadata)
-    )
-    return b"".join([b"\xff\xd8", *segments, body])
+    return b"".join([_header(image.metadata), memoryview(data)[_JFIF_END:]])
 
 
 def _metadata(header: JpegImageFile) -> Metadata:
@@ -123,17 +110,19 @@ def _left_behind(metadata: Metadata, trailer: bytes) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _segments(metadata: Metadata) -> Iterator[tuple[int, bytes]]:
-    density = [round(value) for value in metadata.dpi or (1, 1)]
-    yield 0xE0, b"JFIF\0\1\1" + struct.pack(">BHHxx", metadata.dpi is not None, *density)
-    if metadata.exif:
-        yield 0xE1, exif.PREFIX + metadata.exif
-    if metadata.xmp:
-        yield 0xE1, _XMP_PREFIX + metadata.xmp
-    starts = range(0, len(metadata.icc), _ICC_PART)
-    for number, start in enumerate(starts, 1):
-        yield 0xE2, _ICC_PREFIX + bytes([number, len(starts)]) + metadata.icc[start : start + _ICC_PART]
-    if iptc := metadata.iptc:
-        yield 0xED, _IPTC_PREFIX + len(iptc).to_bytes(4) + iptc + bytes(len(iptc) % 2)
-    if metadata.jpeg_comment:
-        yield 0xFE, metadata.jpeg_comment
+def _header(metadata: Metadata) -> bytes:
+    """The file up to its tables, as Pillow writes it for a single pixel with this metadata."""
+
+    def saved(**options: Any) -> bytes:
+        Image.new("L", (1, 1)).save(buffer := io.BytesIO(), "jpeg", **options)
+        return buffer.getvalue()
+
+    iptc = _IPTC_PREFIX + len(metadata.iptc).to_bytes(4) + metadata.iptc + bytes(len(metadata.iptc) % 2)
+    return saved(
+        dpi=metadata.dpi or (0, 0),
+        exif=metadata.exif and exif.PREFIX + metadata.exif,
+        xmp=metadata.xmp,
+        icc_profile=metadata.icc,
+        comment=metadata.jpeg_comment,
+        extra=metadata.iptc and b"\xff\xed" + (len(iptc) + 2).to_bytes(2) + iptc,
+    ).removesuffix(saved()[_JFIF_END:])

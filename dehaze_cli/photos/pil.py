@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
-import numpy as np
 from PIL import Image
 
-from dehaze_cli.errors import PhotoError
+from dehaze_cli.formats import check_size, format_for_suffix
 from dehaze_cli.photos import exif
 from dehaze_cli.photos.codec import Capacity, Stored, naming, tagged_orientation
-from dehaze_cli.photos.formats import check_size, format_for_suffix
 from dehaze_cli.photos.packing import pack, stays_grey
 from dehaze_cli.photos.photo import Metadata, Photo
-from dehaze_cli.photos.samples import Samples, squeeze
+from dehaze_cli.photos.pil_samples import samples_of
+from dehaze_cli.photos.samples import squeeze
 from dehaze_cli.photos.unpacking import unpack
 
 # Keys of `info` that Metadata takes over, or that describe pixels or frames which the result lacks.
@@ -58,18 +57,3 @@ def to_pil(photo: Photo) -> Image.Image:
     }
     image.info = {**photo.info, **{key: value for key, value in blocks.items() if value}}
     return image
-
-
-def samples_of(image: Image.Image) -> Samples:
-    """Grey, RGB or CMYK samples, with any kind of transparency as a last channel."""
-    if image.mode == "F":
-        raise PhotoError("floating-point images are not supported; convert to 8 or 16 bits")
-    if image.mode.startswith("I"):
-        # Pillow's own conversions clip these modes to white.
-        values = np.atleast_3d(np.asarray(image))
-        if values.min() < 0 or values.max() > 65535:
-            raise PhotoError("32-bit images are not supported; convert to 8 or 16 bits")
-        return values.astype(np.uint16)
-    mode = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
-    mode += "A" if image.has_transparency_data else ""
-    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))

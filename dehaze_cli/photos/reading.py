@@ -8,8 +8,8 @@ from stat import S_ISREG
 from typing import BinaryIO
 
 from dehaze_cli.errors import PhotoError
+from dehaze_cli.formats import FORMATS, SIGNATURE_LENGTH, check_size, format_of_content
 from dehaze_cli.photos.codec import codec_for, naming
-from dehaze_cli.photos.formats import FORMATS, SIGNATURE_LENGTH, check_size, format_of_content
 from dehaze_cli.photos.photo import Photo
 from dehaze_cli.photos.unpacking import unpack
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from dehaze_cli.errors import PhotoError
+from dehaze_cli.formats import FORMATS
 from dehaze_cli.photos.codec import codec_for, naming
-from dehaze_cli.photos.formats import FORMATS
 from dehaze_cli.photos.packing import pack
 from dehaze_cli.photos.photo import Metadata, Photo
 

@@ -1,10 +1,8 @@
 """Training batches. Each depends only on the seed and its step, so a resumed run sees the same data."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -88,13 +86,6 @@ class Sampling:
     view: int | None = None
     rank: int = 0
     ranks: int = 1
-
-
-def cache_budget(limit_file: Path = Path("/sys/fs/cgroup/memory.max")) -> int:
-    """Bytes in which to keep decoded images: a fifth of the machine's or container's memory, where known."""
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30
-    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
-    return (total if limit == "max" else min(total, int(limit))) // 5
 
 
 class Batches(Dataset[Batch | DehazeError]):

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import MISSING, fields
+from dataclasses import fields
 from pathlib import Path
 
 import torch
 
-from dehaze_cli.datasets.discovery import REAL_HAZE, Subset, find_subsets, pair_folders
+from dehaze_cli.datasets.discovery import Subset, find_references, find_subsets, pair_folders
 from dehaze_cli.errors import TrainingError
 from dehaze_cli.training.plan import Request, make_plan
 from dehaze_cli.training.ranks import joined
-from dehaze_cli.training.run_folder import Progress, RunFolder, State
-from dehaze_cli.training.split import Item, items_of, split_by_scene
+from dehaze_cli.training.run_folder import RunFolder, State
+from dehaze_cli.training.split import items_of, require_named_folders, split_for_run
 from dehaze_cli.training.trainer import Trainer
 
 
@@ -44,43 +44,22 @@ def launch(
             f"{left_out[0].folder} is used only if named" if left_out else f"{path} holds no run to resume"
         )
         raise TrainingError(f"Name the folders to train on; {cause}.")
-    for name in {choice.rpartition("=")[0] for choice in request.hazes} - {""}:
-        if not any(subset.folder.resolve().name == name and not subset.paired for subset in subsets):
-            raise TrainingError(f"--haze names {name}, but no folder of clear photos has that name.")
 
-    training, held_out = _split(items_of(subsets, request.hazes), request, state.progress)
+    items = items_of(subsets, request.hazes)
+    given = items_of(find_references(Path(request.val)), request.hazes) if request.val else None
+    require_named_folders(request.hazes, subsets)
+    training, held_out = split_for_run(items, given, state.progress.held_out)
+    state.progress.held_out = [item.name for item in held_out]
     with joined(device) as ranks, folder.locked() if ranks.leads else nullcontext():
         yield Trainer(state, folder, training, held_out, ranks), subsets, left_out
-
-
-def _split(items: list[Item], request: Request, progress: Progress) -> tuple[list[Item], list[Item]]:
-    """Training and validation items. A run keeps the latter, or its scores couldn't be compared."""
-    if request.val:
-        found = [subset for subset in find_subsets(Path(request.val)) if subset.unfit != REAL_HAZE]
-        held_out = items_of(found, request.hazes)
-    elif progress.held_out:
-        held_out, kept = items, set(progress.held_out)
-        items = [item for item in items if item.name not in kept]
-    else:
-        items, held_out = split_by_scene(items)
-    by_name = {item.name: item for item in held_out}
-    progress.held_out = progress.held_out or [item.name for item in held_out]
-    if missing := [name for name in progress.held_out if name not in by_name]:
-        raise TrainingError(
-            f"This run validates on {missing[0]}, which is gone. Put it back, or start a new run with "
-            "--weights set to its best.safetensors."
-        )
-    if not (items and held_out):
-        raise TrainingError(f"No photos are left to {'validate' if items else 'train'} on.")
-    return items, [by_name[name] for name in progress.held_out]
 
 
 def _require_same(request: Request, state: State) -> None:
     """A resumed run keeps its plan. Arguments may repeat it or be left out, but not contradict it."""
     for field in fields(Request):
         given, stored = getattr(request, field.name), getattr(state.plan.request, field.name)
-        stored = state.model.name if field.name == "model" else stored
-        left_out = not given or (field.default is not MISSING and given == field.default)
+        stored = {"model": state.model.name, "minutes": state.plan.minutes}.get(field.name, stored)
+        left_out = given is None or given is False or given in ((), {})
         if not left_out and given != stored:
             raise TrainingError(
                 f"This run was started with {field.name} {stored}, not {given}. To go on differently, "

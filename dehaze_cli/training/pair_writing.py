@@ -7,11 +7,11 @@ from zlib import Z_RLE
 
 import imageio.v3 as imageio
 
-from dehaze_cli.datasets.discovery import REAL_HAZE, find_subsets
-from dehaze_cli.errors import DatasetError, OutputError
+from dehaze_cli.datasets.discovery import find_references
+from dehaze_cli.errors import DatasetError, DehazeError, OutputError
 from dehaze_cli.files import write_atomically
 from dehaze_cli.training.pairs import make_pair
-from dehaze_cli.training.split import Item, items_of
+from dehaze_cli.training.split import Item, items_of, require_named_folders
 from dehaze_cli.workers import map_in_order
 
 #: `synth` reduces larger photos to this side, and makes this many pairs at once, which bounds its memory.
@@ -22,7 +22,8 @@ def plan_pairs(data: Path, output: Path, hazes: tuple[str, ...], versions: int) 
     """Each pair that `synth` is to write, with its file name."""
     if output.exists() and any(output.iterdir()):
         raise OutputError(f"{output} is not empty; choose a new folder for the pairs.")
-    clear = [subset for subset in find_subsets(data) if not subset.paired and subset.unfit != REAL_HAZE]
+    clear = [subset for subset in find_references(data) if not subset.paired]
+    require_named_folders(hazes, clear)
     items = items_of(clear, hazes)
     if not items:
         raise DatasetError(f"{data} holds no clear photos to put haze on.")
@@ -35,18 +36,21 @@ def plan_pairs(data: Path, output: Path, hazes: tuple[str, ...], versions: int) 
     return planned
 
 
-def write_pairs(planned: Sequence[tuple[Item, str]], seed: int, output: Path) -> Iterator[str]:
-    """Yields each pair's name once it is written.
+def write_pairs(planned: Sequence[tuple[Item, str]], seed: int, output: Path) -> Iterator[DehazeError | None]:
+    """Yields once for each pair: the error if its photo couldn't be used, which doesn't stop the others.
 
     Each version has a target of its own, because `realistic` targets keep their farthest haze.
     """
 
-    def write(number: int) -> str:
+    def write(number: int) -> DehazeError | None:
         item, name = planned[number]
-        pair = make_pair(item, [seed, number], MAX_WRITTEN_SIDE)
+        try:
+            pair = make_pair(item, [seed, number], MAX_WRITTEN_SIDE)
+        except DehazeError as error:
+            return error
         for folder, pixels in (("clear", pair.clear), ("hazy", pair.hazy)):
             png = imageio.imwrite("<bytes>", pixels, extension=".png", compress_level=1, compress_type=Z_RLE)
             write_atomically(output / folder / name, png)
-        return name
+        return None
 
     return map_in_order(write, range(len(planned)), MAX_WRITERS)

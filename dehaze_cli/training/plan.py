@@ -1,7 +1,7 @@
 """Everything that defines a training run, resolved once and stored with it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.errors import TrainingError
+from dehaze_cli.files import real_path
 from dehaze_cli.networks.registry import DEFAULT_MODEL, model_spec
 from dehaze_cli.networks.scattering import HazeEstimator
 from dehaze_cli.training.recipes import Recipe, choose_recipe, override
@@ -19,7 +20,7 @@ DEFAULT_MINUTES = 10.0
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked for."""
+    """What the user asked for. In a `Plan`, `recipe` and `seed` are always set."""
 
     data: tuple[str, ...]
     model: str | None = None
@@ -30,9 +31,9 @@ class Request:
     hazy: str | None = None
     clear: str | None = None
     hazes: tuple[str, ...] = ()
-    recipe: str = "default"
+    recipe: str | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
-    seed: int = 0
+    seed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,15 @@ class Plan:
 
 
 def absolute(path: str | Path | None) -> str | None:
-    return None if path is None else str(Path(path).resolve())
+    return None if path is None else str(real_path(path))
 
 
 def make_plan(request: Request) -> tuple[Plan, Model]:
     """The plan for a new run, and the model it starts from."""
+    recipe_name, seed = request.recipe or "default", request.seed or 0
     if request.from_scratch:
         spec = model_spec(request.model or DEFAULT_MODEL)
-        torch.manual_seed(request.seed)
+        torch.manual_seed(seed)
         settings = override(spec.build().settings, request.settings)
         model = Model(spec.name, spec.build(asdict(settings)))
     else:
@@ -67,7 +69,7 @@ def make_plan(request: Request) -> tuple[Plan, Model]:
     if not list(model.network.parameters()):
         raise TrainingError(f"{model.name} has no weights to train.")
 
-    recipe = choose_recipe(request.recipe, type(model.network).__name__, request.from_scratch)
+    recipe = choose_recipe(recipe_name, type(model.network).__name__, request.from_scratch)
     of_recipe, of_network = ([f.name for f in fields(s)] for s in (recipe, model.network.settings))
     if isinstance(model.network, HazeEstimator):
         of_recipe = [name for name in of_recipe if name not in ("crop", "min_scale", "max_scale")]
@@ -80,4 +82,4 @@ def make_plan(request: Request) -> tuple[Plan, Model]:
             )
     recipe = override(recipe, request.settings)
     minutes = request.minutes or (None if recipe.epochs else DEFAULT_MINUTES)
-    return Plan(request, recipe, minutes), model
+    return Plan(replace(request, recipe=recipe_name, seed=seed), recipe, minutes), model

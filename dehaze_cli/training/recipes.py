@@ -54,7 +54,7 @@ class Recipe:
 
 _DEFAULT = {
     "Guided": Recipe(batch=16, validation=160),
-    "CAE": Recipe(batch=8, crop=128, min_scale=0.4, learning_rate=2e-3),
+    "CAE": Recipe(batch=8, crop=128, min_scale=0.4, learning_rate=2e-3, loss="detail"),
     "MSBDN": Recipe(batch=4, crop=128, min_scale=0.4, learning_rate=6e-4),
 }
 _AS_PUBLISHED = Recipe(

@@ -33,6 +33,33 @@ def items_of(subsets: Sequence[Subset], hazes: tuple[str, ...]) -> list[Item]:
     ]
 
 
+def require_named_folders(hazes: tuple[str, ...], subsets: Sequence[Subset]) -> None:
+    """Each `FOLDER=NAME` among `hazes` must apply to something."""
+    folders = {subset.folder.resolve().name for subset in subsets if not subset.paired}
+    for name in {choice.rpartition("=")[0] for choice in hazes} - {"", *folders}:
+        raise DatasetError(f"--haze names {name}, but no folder of clear photos has that name.")
+
+
+def split_for_run(
+    items: list[Item], given: list[Item] | None, earlier: Sequence[str]
+) -> tuple[list[Item], list[Item]]:
+    """Training and validation items. A resumed run keeps its `earlier` ones, so that scores compare."""
+    if earlier:
+        by_name, kept = {item.name: item for item in (items if given is None else given)}, set(earlier)
+        if missing := [name for name in earlier if name not in by_name]:
+            raise DatasetError(
+                f"This run validates on {missing[0]}, which is gone. Put it back, or start a new run with "
+                "--weights set to its best.safetensors."
+            )
+        training = [item for item in items if item.name not in kept] if given is None else items
+        held_out = [by_name[name] for name in earlier]
+    else:
+        training, held_out = split_by_scene(items) if given is None else (items, given)
+    if not (training and held_out):
+        raise DatasetError(f"No photos are left to {'validate' if training else 'train'} on.")
+    return training, held_out
+
+
 def split_by_scene(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
     """Training and validation items: a sixth of the scenes of a small set, a twentieth of a large one."""
     large = len({(item.sample.clear.parent, _scene(item.sample, False)) for item in items}) >= LARGE_SET

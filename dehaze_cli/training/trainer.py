@@ -1,11 +1,10 @@
 """The training loop: a schedule set by active time, validation, and a state to resume from."""
 
-import ctypes
 import math
-import platform
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -17,8 +16,9 @@ from dehaze_cli import __version__
 from dehaze_cli.checkpoints.format import Model, save_checkpoint
 from dehaze_cli.errors import DehazeError, TrainingError
 from dehaze_cli.inference.device import has_bfloat16, within_memory
+from dehaze_cli.machine import allowed_memory, keep_freed_memory
 from dehaze_cli.networks.scattering import HazeEstimator
-from dehaze_cli.training.batches import Batch, Batches, Sampling, cache_budget, finish
+from dehaze_cli.training.batches import Batch, Batches, Sampling, finish
 from dehaze_cli.training.losses import Objective
 from dehaze_cli.training.optimisers import learning_rate, make_optimisers
 from dehaze_cli.training.ranks import Ranks
@@ -31,6 +31,8 @@ VALIDATIONS = 8
 SAVE_EVERY_SECONDS = 30
 MAX_GRADIENT_NORM = 1.0
 MAX_WORKERS = 12
+#: The share of memory in which decoded images are kept.
+CACHE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Trainer:
         for optimiser, stored in zip(self.optimisers, state.optimisers, strict=False):
             optimiser.load_state_dict(dict(stored))
         view = network.view_size(1, 1)[0] if isinstance(network, HazeEstimator) else None
-        self.sampling = Sampling(state.plan.request.seed, view, ranks.rank, ranks.count)
+        self.sampling = Sampling(state.plan.request.seed or 0, view, ranks.rank, ranks.count)
         # On a CPU, loading in the loop is cheaper than sharing the cores with workers.
         self.workers = min(MAX_WORKERS, torch.get_num_threads()) if device.type == "cuda" else 0
 
@@ -84,7 +86,7 @@ class Trainer:
 
     def run(self) -> Iterator[Update]:
         """Train to the end, yielding after each step."""
-        _keep_freed_memory()
+        keep_freed_memory()
         progress = self.progress
         if not progress.log:
             self._save()
@@ -115,7 +117,7 @@ class Trainer:
             yield Update(progress.step, self.fraction, loss, score)
 
     def _batches(self) -> Iterator[Batch]:
-        cache_bytes = cache_budget() // (max(1, self.workers) * self.ranks.count)
+        cache_bytes = int(CACHE_SHARE * allowed_memory() / (max(1, self.workers) * self.ranks.count))
         dataset = Batches(self.items, self.recipe, self.sampling, cache_bytes)
         steps = range(self.progress.step, sys.maxsize)
         for batch in DataLoader(dataset, batch_size=None, sampler=steps, num_workers=self.workers):
@@ -152,9 +154,10 @@ class Trainer:
         improved = not progress.log or result.psnr > progress.best_psnr
         entry = {"step": progress.step, "samples": self.samples, "seconds": round(progress.seconds, 1)}
         progress.log.append({**entry, "loss": loss, "psnr": result.psnr, "psnr_by_kind": result.by_kind})
-        for path in [self.folder.last, self.folder.best] if improved else [self.folder.last]:
-            save_checkpoint(self._described_model(), path)
-        write_report(self.folder, self.state, result.samples if improved else None)
+        paths = [self.folder.best, self.folder.last] if improved else [self.folder.last]
+        save_checkpoint(self._described_model(), *paths)
+        with suppress(PermissionError):  # Windows replaces no file that a viewer has open.
+            write_report(self.folder, self.state, result.samples if improved else None)
         self._save()
         return result.psnr
 
@@ -178,12 +181,3 @@ class Trainer:
         if self.ranks.leads:
             self.state.optimisers = [optimiser.state_dict() for optimiser in self.optimisers]
             self.folder.save(self.state)
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from unmapping every large tensor, which costs a third of a CPU step in page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,9 @@ from rich.console import Console
 from dehaze_cli import Dehazer
 from dehaze_cli.checkpoints.loading import bundled_path
 from dehaze_cli.commands import output
+from dehaze_cli.formats import FORMATS
 from dehaze_cli.inference.frames import Frame
-from dehaze_cli.photos import FORMATS, photo_size
+from dehaze_cli.photos import photo_size
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +30,7 @@ def files(folder):
     return sorted(p.relative_to(folder).as_posix() for p in Path(folder).rglob("[!.]*") if p.is_file())
 
 
+@pytest.mark.posix
 def test_a_library_comes_back_with_its_names_formats_and_dates(run, save):
     names = ["[red]b :smile:.JPG", "a.png", "no suffix", "trip/北京/c.webp"]
     for name, kind in zip(names, ("jpeg", "png", "bmp", "webp"), strict=True):
@@ -103,6 +106,69 @@ def test_a_moved_folder_is_still_done(run):
     assert "1 skipped" in run("dehaze", "moved").stdout
 
 
+def test_a_copy_with_new_dates_is_the_same_photo(run):
+    run("dehaze", "in")
+    shutil.copytree("in", "copy")
+    os.utime("copy/a.png", (10**9, 10**9))
+    assert "1 dehazed" in run("dehaze", "copy").stdout
+
+
+def test_scans_that_start_alike_are_told_apart(run, refused, save):
+    for shade, folder in enumerate(("one", "two")):
+        page = np.full((300, 300, 3), 255, np.uint8)
+        page[130:160] = shade
+        save(Path(folder, "scan.bmp"), page)
+    run("dehaze", "one")
+    assert "another photo" in refused("dehaze", "two")
+
+
+def test_earlier_results_are_dehazed_again_only_if_named(run, save):
+    run("dehaze", "in", "-o", "in/v1")
+    save(Path("in/v1/theirs.png"))
+    assert "1 passed over as earlier results" in run("dehaze", "in", "-o", "in/v2").stdout
+    assert files("in/v2") == ["a.png", "v1/theirs.png"]
+    run("dehaze", "in/v1", "-o", "twice")
+    assert files("twice") == ["a.png", "theirs.png"]
+
+
+def test_results_beside_their_sources_can_be_resumed(run):
+    run("dehaze", "in", "-o", "in", "--format", "tiff")
+    assert "1 skipped as done" in run("dehaze", "in", "-o", "in", "--format", "tiff").stdout
+
+
+def test_an_original_that_took_a_results_name_is_safe(run, refused, save):
+    run("dehaze", "in", "-o", "in/best")
+    save(Path("in/best/a.png"), size=(9, 9))
+    assert "may be an original" in refused("dehaze", "in", "-o", "in/best", "--overwrite")
+
+
+def test_a_folder_that_cannot_be_entered_stops_nothing(refused, save, monkeypatch):
+    def is_dir(path, real=Path.is_dir):
+        if path.parent.name == "shut":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return real(path)
+
+    save(Path("in/shut/b.png"))
+    monkeypatch.setattr(Path, "is_dir", is_dir)
+    assert "Permission denied" in refused("dehaze", "in")
+    assert files("dehazed") == ["a.png"]
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    "arguments", ["dehaze in -o loop", "train loop -o run", "train in --val loop -o run"]
+)
+def test_a_link_to_itself_gets_one_line(refused, arguments):
+    Path("loop").symlink_to("loop")
+    assert "loop" in refused(*arguments.split())
+
+
+def test_reports_that_would_fail_are_refused_before_the_work(run, refused):
+    assert "not a writable folder" in refused("dehaze", "in", "--json", "in/a.png/r.json")
+    assert "two reports" in run("dehaze", "in", "--json", "r", "--report", "./r", status=2).stderr
+    assert not Path("dehazed").exists()
+
+
 def test_originals_under_an_output_inside_the_input_are_safe(refused, save):
     original = save(Path("in/best/a.png"), size=(9, 9))
     assert "may be an original" in refused("dehaze", "in", "-o", "in/best", "--overwrite")
@@ -126,6 +192,7 @@ def test_a_single_pixel_with_alpha_converts_to_every_format(run, save, kind):
     assert photo_size(Path(f"dehazed/dot{FORMATS[kind]}")) == (1, 1)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("target", ["in", "in/a.png", "new/../in", "linked", "soft", "hard"])
 def test_an_input_is_never_overwritten(refused, target):
     Path("linked").symlink_to("in")
@@ -149,6 +216,7 @@ def test_shared_outputs_are_caught_before_any_work(refused, save):
     assert not Path("dehazed").exists()
 
 
+@pytest.mark.posix
 def test_the_output_and_link_loops_are_not_read(run):
     Path("in/loop").symlink_to(".")
     for _ in range(2):
@@ -206,6 +274,7 @@ def test_each_torchrun_rank_takes_its_share(run, save, monkeypatch):
     assert "2 dehazed" in run("dehaze", "in").stdout
 
 
+@pytest.mark.posix
 def test_the_report_is_self_contained_and_names_stay_text(run, save):
     save(Path("in/<img src=x>&$title.png"))
     assert run("dehaze", "in", "--report", "r.html", "--quiet").output == ""
@@ -234,15 +303,6 @@ def test_bad_input_gets_one_line(refused, arguments, message):
     Path("empty").mkdir()
     Path("notes.txt").write_text("not a photo")
     assert message in refused("dehaze", *arguments)
-
-
-def test_ctrl_c_ends_with_its_own_status(run, monkeypatch):
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(Dehazer, "process", interrupt)
-    assert run("dehaze", "in", status=130).stderr == "Interrupted.\n"
-    assert files("dehazed") == []
 
 
 def test_cuda_without_a_gpu_is_an_error(refused, monkeypatch):

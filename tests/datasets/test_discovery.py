@@ -29,6 +29,8 @@ def found_pairs(root):
         ("I-HAZE/train/hazy/10_indoor_hazy.jpg", "I-HAZE/train/GT/10_indoor_GT.jpg"),
         ("own/hazy_img/light_haze/1.png", "own/gt_img/1.png"),
         ("own/haze/1.png", "own/haze-free/1.png"),
+        ("own/foggy/1.png", "own/truth/1.png"),
+        ("own/input/1.png", "own/label/1.png"),
         ("NH-HAZE/01_hazy.png", "NH-HAZE/01_GT.png"),
         ("Dense_Haze/hazy/01_hazy.png", "Dense_Haze/GT/01_GT.png"),
         ("HazeRD/data/simu/IMG_6895_50.jpg", "HazeRD/data/img/IMG_6895_RGB.jpg"),
@@ -55,7 +57,8 @@ def test_pairing_is_by_name_not_order(tmp_path_factory, scenes):
         (["hazy/1.png", "hazy/12.png", "gt/1.png"], "no clear photo has the name of 12.png"),
         (["hazy/1.png", "gt/1.png", "gt/1.jpg"], "any of 1.jpg, 1.png"),
         (["hazy/1.png", "gt/1.png", "clear/1.png"], "several"),
-        (["hazy/1.png", "truth/1.png"], "no `clear` or `gt` folder"),
+        (["hazy/part1/1.png", "other/1.png"], "hazy holds hazy photos"),
+        (["input/1.png", "other/1.png"], "input holds hazy photos"),
         (["train_hazy/1.png", "train_ref/1.png"], "no `clear` or `gt` folder"),
         (["clear/1.png", "clear/2.png", "depth/1.png"], "no map for 2.png"),
         (["notes.txt"], "no photos"),
@@ -67,6 +70,7 @@ def test_what_does_not_fit_is_named(tmp_path, names, message):
         find_subsets(tmp_path)
 
 
+@pytest.mark.posix
 def test_no_photo_is_dropped_or_paired_with_itself(tmp_path):
     lay_out(tmp_path, "a/1.png", "a/original/1.png", "a/night sky/3.png", "b/4.png")
     (tmp_path / "a/original/more").symlink_to(tmp_path / "b")
@@ -76,8 +80,28 @@ def test_no_photo_is_dropped_or_paired_with_itself(tmp_path):
 
 
 def test_clear_photos_get_their_maps_and_unused_references_are_kept_for_a_message(tmp_path):
-    lay_out(tmp_path, "a/clear/1.jpg", "a/depth/1.png", "b/2.jpg", "c/hazy/3.png", "c/gt/3.png", "c/gt/4.png")
+    lay_out(tmp_path, "a/clear/1.jpg", "a/Depth/1.png", "b/2.jpg", "c/hazy/3.png", "c/gt/3.png", "c/gt/4.png")
     with_depth, plain, paired = find_subsets(tmp_path)
-    assert with_depth.samples[0].depth == tmp_path / "a/depth/1.png"
+    assert with_depth.samples[0].depth == tmp_path / "a/Depth/1.png"
     assert (plain.paired, plain.samples[0].depth) == (False, None)
     assert paired.unmatched == (tmp_path / "c/gt/4.png",)
+
+
+def test_halves_inside_the_hazy_and_clear_folders_are_sets_of_their_own(tmp_path):
+    lay_out(tmp_path, *(f"{side}/{half}/1.png" for side in ("hazy", "gt") for half in ("train", "test")))
+    found = [(s.folder.name, s.samples[0].clear.parent.name, s.unfit) for s in find_subsets(tmp_path)]
+    assert found == [("test", "test", "a test set"), ("train", "train", None)]
+
+
+def test_only_the_training_sets_of_reside_are_fit_to_train_on(tmp_path):
+    pairs = [f"{name}/{side}/1.png" for name in ("ITS", "SOTS/indoor") for side in ("hazy", "gt")]
+    lay_out(tmp_path, *pairs, "RTTS/JPEGImages/1.png")
+    assert [subset.unfit for subset in find_subsets(tmp_path)] == [None, "real haze", "a test set"]
+    assert [subset.unfit for subset in find_subsets(tmp_path / "SOTS")] == [None]
+
+
+def test_a_named_folder_is_clear_unless_it_says_hazy(tmp_path):
+    lay_out(tmp_path, "input/1.png", "hazy/1.png")
+    assert not find_subsets(tmp_path / "input")[0].paired
+    with pytest.raises(DatasetError, match="holds hazy photos"):
+        find_subsets(tmp_path / "hazy")

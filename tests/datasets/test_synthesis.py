@@ -61,3 +61,11 @@ def test_synth_writes_pairs_that_eval_reads(run, refused, save, tmp_path):
     assert np.array_equal(Image.open(tmp_path / "set/clear/a-0_v2.png"), clear)
     assert "4 pairs" in run("eval", tmp_path / "set", "-m", "dcp").stdout
     assert "not empty" in refused("synth", tmp_path / "photos", "-o", tmp_path / "set")
+
+
+def test_synth_names_a_damaged_photo_once_and_goes_on(refused, save, tmp_path):
+    save(tmp_path / "photos/b.png")
+    (tmp_path / "photos/a.png").write_text("junk")
+    assert "no folder" in refused("synth", tmp_path / "photos", "-o", tmp_path / "set", "--haze", "x=none")
+    assert "a.png" in refused("synth", tmp_path / "photos", "-o", tmp_path / "set", "--versions", 2)
+    assert sorted(path.name for path in (tmp_path / "set/hazy").iterdir()) == ["b_v1.png", "b_v2.png"]

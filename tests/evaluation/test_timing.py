@@ -1,5 +1,6 @@
 import pytest
 
+from dehaze_cli.errors import DeviceError
 from dehaze_cli.evaluation.timing import Case, complexity, measure_here
 from dehaze_cli.networks.registry import MODELS
 
@@ -16,6 +17,13 @@ def test_msbdn_large_costs_what_the_released_network_does():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("name", MODELS)
-def test_batches_are_timed(name, device):
+def test_batches_are_timed_per_image(name, device, monkeypatch):
+    clock = iter([0, 30, 10, 80])  # the warm-up first
+    monkeypatch.setattr("dehaze_cli.evaluation.timing._milliseconds", lambda call: next(clock))
     timing = measure_here(Case(name, device, 40, 30, "torch", runs=3, batch=2))
-    assert 0 < timing.min_ms <= timing.median_ms <= timing.max_ms
+    assert (timing.min_ms, timing.median_ms, timing.max_ms) == (5, 15, 40)
+
+
+def test_a_case_too_large_for_memory_gets_one_line():
+    with pytest.raises(DeviceError, match="smaller --size or --batch"):
+        measure_here(Case("dcp", "cpu", 100, 100, "auto", batch=2**40))

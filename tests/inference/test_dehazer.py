@@ -63,6 +63,8 @@ def test_a_pil_image_keeps_its_mode_and_alpha(hazy_photo):
 
 
 def test_the_tuned_engine_agrees_with_eager(dehazer, hazy_photo):
+    if dehazer.model.name == "dcp":
+        pytest.skip("a prior has only the eager engine")
     eager = Dehazer(dehazer.model, device="cpu", engine="eager")
     assert agreement(dehazer(hazy_photo()), eager(hazy_photo())) > 42
 
@@ -149,3 +151,9 @@ def test_cuda_agrees_with_the_cpu(hazy_photo, name, size, scale):
     hazy, white = hazy_photo(*size) * scale, 255 * int(scale)
     on_gpu, on_cpu = Dehazer(name, device="cuda")(hazy), Dehazer(name, device="cpu", engine="eager")(hazy)
     assert psnr(on_gpu / white, on_cpu / white) > 42
+
+
+@pytest.mark.parametrize("size", [(9, 1), (1, 9), (1, 1)])
+def test_a_flipped_single_row_or_column_works(hazy_photo, size):
+    flipped, dehaze = hazy_photo(*size)[::-1, ::-1], Dehazer("dcp")
+    assert np.array_equal(dehaze(flipped), dehaze(flipped.copy()))

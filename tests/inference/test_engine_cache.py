@@ -25,7 +25,10 @@ def test_the_cache_follows_the_weights_and_survives_damage(tmp_path, monkeypatch
 
     blob.write_bytes(blob.read_bytes()[:-100] + bytes(100))
     assert np.array_equal(tiny(0)(hazy_photo()), expected)
+    (tmp_path / "theirs.blob").touch()
+    monkeypatch.setattr("dehaze_cli.inference.openvino_engine.CACHED_MODELS", 1)
     assert not np.array_equal(tiny(1)(hazy_photo()), expected)
+    assert (tmp_path / "theirs.blob").exists() and not blob.exists()
 
-    monkeypatch.setenv("DEHAZE_CLI_CACHE", str(blob / "not-a-folder"))
+    monkeypatch.setenv("DEHAZE_CLI_CACHE", str(tmp_path / "theirs.blob" / "not-a-folder"))
     assert np.array_equal(tiny(0)(hazy_photo()), expected)

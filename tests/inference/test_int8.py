@@ -17,9 +17,11 @@ def tuned(request):
     return dehazer
 
 
-def test_bundled_models_use_eight_bits_unless_told_otherwise(tuned):
+def test_bundled_models_use_eight_bits_unless_told_otherwise(tuned, monkeypatch):
     assert tuned.engine.precision.endswith("+int8")
-    assert Dehazer(tuned.model, device="cpu").engine.precision == tuned.engine.precision  # from the cache
+    with monkeypatch.context() as only_from_the_cache:
+        only_from_the_cache.delattr("dehaze_cli.inference.openvino_engine._convert")
+        assert Dehazer(tuned.model, device="cpu").engine.precision == tuned.engine.precision
     assert Dehazer(tuned.model, device="cpu", precision="float32").engine.precision == "float32"
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from dehaze_cli.photos import FORMATS, read_photo
+from dehaze_cli.formats import FORMATS
+from dehaze_cli.photos import read_photo
 
 
 @pytest.fixture

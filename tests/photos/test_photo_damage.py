@@ -55,8 +55,11 @@ def test_damaged_png_chunk(kind, keyword, rest, read):
 
 @pytest.mark.parametrize("name", ["jpeg", "webp", "avif", "tiff"])
 def test_damaged_container(name, read):
+    whole = saved(scene(size=(4, 4)), name, exif=camera_exif(6))
+    assert read(whole).orientation == 6
+
     @quick
-    @given(damaged(saved(scene(size=(4, 4)), name, exif=camera_exif(6))))
+    @given(damaged(whole))
     def check(data):
         with suppress(PhotoError):
             pixels = read(data).pixels

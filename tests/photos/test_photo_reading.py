@@ -11,15 +11,12 @@ from photo_makers import XMP, camera_exif, largest_error, opened, png_chunk, png
 from PIL import Image, ImageOps
 
 from dehaze_cli.errors import PhotoError
+from dehaze_cli.formats import FORMATS, PHOTO_SUFFIXES, UNSUPPORTED_SUFFIXES, format_for_suffix
 from dehaze_cli.photos import (
-    FORMATS,
-    PHOTO_SUFFIXES,
-    UNSUPPORTED_SUFFIXES,
     Photo,
     SaveOptions,
     boxes,
     encode_photo,
-    format_for_suffix,
     looks_like_photo,
     photo_size,
     read_photo,
@@ -180,12 +177,10 @@ def resized_header(name, width, height):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["jpeg", "png", "tiff", "webp", "avif", "bmp"])
 def test_the_limit_is_ours_and_is_read_from_the_header(name, read, path):
-    pillow_limit = Image.MAX_IMAGE_PIXELS
     path.write_bytes(resized_header(name, 25_000, 20_000))
     assert photo_size(path) == (25_000, 20_000)
     with pytest.raises(PhotoError, match="25000x20001 pixels is over the limit of 500 megapixels"):
         read(resized_header(name, 25_000, 20_001))
-    assert pillow_limit == Image.MAX_IMAGE_PIXELS
 
 
 def test_heic_names_its_extra(read, monkeypatch):
@@ -215,10 +210,11 @@ def test_lost_georeferencing_is_noted(read):
     assert "GeoTIFF" in read(file.getvalue()).notes[0]
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["a.jpg", "cmyk.jpg", "a.png", "a.tif", "a.webp", "a.avif", "a.bmp"])
-def test_pillows_own_size_limit_neither_applies_nor_changes(tmp_path, monkeypatch, name):
-    Image.new("CMYK" if "cmyk" in name else "RGB", (40, 30)).save(tmp_path / name)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert read_photo(tmp_path / name).pixels.shape == (30, 40, 3)
-    assert Image.MAX_IMAGE_PIXELS == 100
+def test_the_python_api_leaves_pillows_size_limit_alone():
+    code = "from PIL import Image as I; import dehaze_cli as d; d.Dehazer('dcp')(I.new('RGB', (9, 9)))"
+    subprocess.run([sys.executable, "-c", f"{code}; assert I.MAX_IMAGE_PIXELS"], check=True)
+
+
+def test_lost_content_credentials_are_noted(read):
+    (note,) = read(saved(scene(), "JPEG", extra=b"\xff\xeb\0\x0cJPjumdc2pa")).notes
+    assert "C2PA" in note

@@ -192,6 +192,7 @@ def test_muon_evens_out_singular_values():
     assert values.min() > 0.6 and values.max() < 1.25
 
 
+@pytest.mark.posix
 def test_two_ranks_share_the_work(pairs, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     train = ["train", pairs, "-m", "msbdn", "--from-scratch", "-o", tmp_path / "run", "--device", "cpu"]
@@ -202,3 +203,12 @@ def test_two_ranks_share_the_work(pairs, tmp_path):
     ).stdout
     assert output.count("dB after") == 1
     assert [log(tmp_path / "run")[-1][key] for key in ("step", "samples")] == [5, 20]
+
+
+def test_resuming_compares_what_was_typed_with_what_the_run_uses(pairs, tmp_path, refused):
+    request, folder = Request((str(pairs),), seed=3), tmp_path / "run"
+    with launch(request, folder, False, CPU) as (trainer, *_):
+        next(trainer.run())
+    with launch(Request((), minutes=10, recipe="default"), folder, True, CPU) as (resumed, *_):
+        assert resumed.sampling.seed == 3
+    assert "seed 3, not 0" in refused("train", "-o", folder, "--resume", "--seed", 0)

@@ -1,4 +1,4 @@
-"""The file formats by name, suffix and signature, and the limit on size."""
+"""The file formats by name, suffix and signature, and the limit on size. Quick to import, for `--help`."""
 
 import re
 from collections.abc import Mapping
