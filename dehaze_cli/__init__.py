@@ -8,7 +8,7 @@ from dehaze_cli.errors import DehazeError
 if TYPE_CHECKING:
     from dehaze_cli.inference.dehazer import Dehazer
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
 __all__ = ["DehazeError", "Dehazer", "__version__"]
 
 

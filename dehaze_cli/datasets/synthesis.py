@@ -89,8 +89,10 @@ def _realistic(scene: Scene, dice: Dice) -> Hazed:
     thickness = (0.45 + 2.2 * dice.uniform(0, 1).pow(1.6)) * (1 - 0.4 * veil)
     unevenness = 1 + 0.15 * dice.field(scene.depth, 4)
     optical_depth = (veil + thickness * _distance(scene.depth, dice)) * unevenness
-    # Haze often lies low, under a sky that is as clear as in the photo.
-    low_lying = dice.uniform(0.5, 1) * (dice.chance(0.65) & (veil + thickness < 1.6))
+    # Fog that reaches the camera can shut out most of the light.
+    gloomy = (veil > 0.3) & dice.chance(0.45)
+    # Other haze often lies low, under a sky that is as clear as in the photo.
+    low_lying = dice.uniform(0.5, 1) * (dice.chance(0.65) & (veil + thickness < 1.6) & ~gloomy)
     optical_depth = optical_depth * (1 - low_lying * scene.sky)
     density = 1 - torch.exp(-optical_depth.mean((2, 3), keepdim=True))
     # Otherwise it mostly hides the sky altogether.
@@ -101,6 +103,7 @@ def _realistic(scene: Scene, dice: Dice) -> Hazed:
 
     # The camera exposes for the haze, so the scene under it is dim; the target is well exposed.
     dimming, exposure = 1 - density * dice.uniform(0, 0.45), 1 - density * dice.uniform(0, 0.25)
+    dimming = torch.where(gloomy, dice.uniform(0.38, 0.7), dimming)
     hazy = exposure * torch.lerp(glow, dimming * scene.clear, torch.exp(-optical_depth))
 
     # A sky is airlight, not a veiled object: stretching it would only bring out bands and noise.
@@ -157,3 +160,14 @@ def recolour(clear: Tensor, generator: torch.Generator) -> Tensor:
     gain = 1 + amount * (dice.uniform(-0.15, 0.15) + dice.uniform(-0.06, 0.06, channels=3))
     # Blown highlights stay white whatever the camera's settings.
     return toned.mul_(torch.lerp(gain, gain.clamp(min=1), clear.amin(1, keepdim=True).pow(3))).clamp_(0, 1)
+
+
+def vary_pair(hazy: Tensor, clear: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """A real pair under thinner or thicker haze, and at another exposure and white balance.
+
+    Scaling the difference between the two scales 1 - t, so the pair still obeys the scattering model.
+    """
+    dice = Dice(len(clear), generator)
+    hazy = torch.lerp(clear, hazy, dice.uniform(0.75, 1.15))
+    gain = 1 + dice.uniform(-0.15, 0.15) + dice.uniform(-0.05, 0.05, channels=3)
+    return (gain * hazy).clamp_(0, 1), (gain * clear).clamp_(0, 1)

@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from dehaze_cli.datasets.hazes import HAZES, PROTOCOLS
 from dehaze_cli.datasets.loading import Layers, guess_depth, read_layers, to_tensor
-from dehaze_cli.datasets.synthesis import Hazed, Scene, recolour, synthesise
+from dehaze_cli.datasets.synthesis import Hazed, Scene, recolour, synthesise, vary_pair
 from dehaze_cli.errors import DatasetError, DehazeError
 from dehaze_cli.training.recipes import Recipe
 from dehaze_cli.training.split import Item
@@ -70,6 +70,7 @@ def finish(batch: Batch, generator: torch.Generator, vary_colour: bool, artefact
         clear = batch.clear[chosen].to(device).float().div_(255)
         if protocol == REAL:
             hazy = batch.hazy[chosen].to(device).float().div_(255)
+            hazy, clear = vary_pair(hazy, clear, generator) if vary_colour else (hazy, clear)
             pieces.append(Hazed(hazy, clear, 0 * clear[:, :1], 0 * clear[..., :1, :1]))
             continue
         clear = recolour(clear, generator) if vary_colour else clear

@@ -74,8 +74,8 @@ _PAPER = {
         _AS_PUBLISHED, batch=16, crop=256, min_scale=0.5, flip=True, schedule="steps", loss="mse", epochs=100
     ),
 }
-#: Trained weights need smaller steps than random ones.
-FINE_TUNING_RATE = 0.3
+#: Trained weights need smaller steps than random ones; `guided`, which only steers a formula, hardly so.
+_FINE_TUNING_RATE = {"Guided": 8e-4, "CAE": 6e-4, "MSBDN": 2e-4}
 
 
 def choose_recipe(name: str, architecture: str, from_scratch: bool) -> Recipe:
@@ -86,7 +86,7 @@ def choose_recipe(name: str, architecture: str, from_scratch: bool) -> Recipe:
     recipe = _DEFAULT[architecture]
     if from_scratch:
         return recipe
-    return replace(recipe, learning_rate=FINE_TUNING_RATE * recipe.learning_rate, freeze_statistics=True)
+    return replace(recipe, learning_rate=_FINE_TUNING_RATE[architecture], freeze_statistics=True)
 
 
 Settings = TypeVar("Settings")

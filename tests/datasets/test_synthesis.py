@@ -7,7 +7,7 @@ from PIL import Image
 
 from dehaze_cli.datasets.artefacts import jpeg
 from dehaze_cli.datasets.hazes import HAZES, PROTOCOLS, haze_for
-from dehaze_cli.datasets.synthesis import Scene, synthesise
+from dehaze_cli.datasets.synthesis import Scene, synthesise, vary_pair
 from dehaze_cli.evaluation.psnr import psnr
 
 
@@ -69,3 +69,11 @@ def test_synth_names_a_damaged_photo_once_and_goes_on(refused, save, tmp_path):
     assert "no folder" in refused("synth", tmp_path / "photos", "-o", tmp_path / "set", "--haze", "x=none")
     assert "a.png" in refused("synth", tmp_path / "photos", "-o", tmp_path / "set", "--versions", 2)
     assert sorted(path.name for path in (tmp_path / "set/hazy").iterdir()) == ["b_v1.png", "b_v2.png"]
+
+
+def test_a_varied_pair_still_obeys_the_scattering_model():
+    clear = 0.7 * torch.rand(8, 3, 4, 4, generator=torch.Generator().manual_seed(0))
+    hazy, target = vary_pair(0.5 * clear + 0.35, clear, torch.Generator().manual_seed(0))
+    t = hazy.std((2, 3), keepdim=True) / target.std((2, 3), keepdim=True)
+    assert (hazy - t * target).std((2, 3)).max() < 1e-5
+    assert 0.42 < t.min() < t.max() - 0.05 < 0.58
