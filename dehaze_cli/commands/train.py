@@ -1,5 +1,6 @@
 """`dehaze-cli train`."""
 
+import math
 import os
 import shlex
 import subprocess
@@ -65,6 +66,8 @@ def command(
     options.require_both(hazy, clear)
     if weights and from_scratch:
         raise click.UsageError("--weights and --from-scratch exclude each other.")
+    if minutes is not None and math.isnan(minutes):  # It passes any range, and the run would never end.
+        raise click.UsageError("--minutes must be a number.")
     if not (data or hazy or resume):
         raise click.UsageError("Name at least one folder to train on.")
 

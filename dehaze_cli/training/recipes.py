@@ -1,11 +1,13 @@
 """How each network is trained: our defaults, and each paper's own settings."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 from dehaze_cli.errors import TrainingError
 
+MAX_BATCH_AND_CROP = 4096
 CHOICES = {
     "optimiser": ("muon", "adam"),
     "schedule": ("linear", "steps", "constant"),
@@ -50,6 +52,8 @@ class Recipe:
             raise ValueError("scales must satisfy 0 < min_scale <= max_scale <= 4")
         if min(self.max_side, self.epochs, self.weight_decay) < 0 or not (self.crop == 0 or self.crop >= 16):
             raise ValueError("crop must be 0 or at least 16, and no setting may be negative")
+        if max(self.batch, self.crop) > MAX_BATCH_AND_CROP:
+            raise ValueError(f"batch and crop can be at most {MAX_BATCH_AND_CROP}")
 
 
 _DEFAULT = {
@@ -119,5 +123,7 @@ def _parse(text: str, like: object) -> object:
         case int():
             return int(text)
         case float():
-            return float(text)
+            if not math.isfinite(number := float(text)):
+                raise ValueError(text)
+            return number
     return text

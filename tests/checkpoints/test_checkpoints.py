@@ -146,3 +146,22 @@ def test_onnx_matches_the_network_at_other_sizes(tmp_path, run, name, hazy_photo
         image = torch.from_numpy(hazy_photo(*size)).permute(2, 0, 1)[None] / 255
         (result,) = session.run(["dehazed"], {"hazy": image.numpy()})
         assert np.abs(result - load_model(name).network(image).detach().numpy()).max() < 2e-3
+
+
+@given(
+    kind=st.sampled_from(["ours", "legacy", "zip"]),
+    damage=st.dictionaries(st.integers(0, 1500), st.integers(0, 255), min_size=1, max_size=4),
+)
+def test_a_damaged_checkpoint_loads_or_is_refused(tmp_path_factory, kind, damage):
+    path = tmp_path_factory.mktemp("damaged") / "w"
+    if kind != "ours":
+        tensors = read_safetensors(bundled_path("cae"))[0]
+        torch.save(tensors, path, _use_new_zipfile_serialization=kind == "zip")
+    data = bytearray((bundled_path("cae") if kind == "ours" else path).read_bytes())
+    for place, value in damage.items():
+        data[place] = value
+    path.write_bytes(data)
+    try:
+        assert load_model(weights=path).name == "cae"
+    except CheckpointError as error:
+        assert "\n" not in str(error)

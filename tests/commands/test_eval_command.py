@@ -6,6 +6,8 @@ import pytest
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 
+from dehaze_cli.commands import cli
+
 
 def results(path):
     return {entry["model"]: entry for entry in json.loads(path.read_text())["results"]}
@@ -88,3 +90,8 @@ def test_models_lists_every_model(run):
     lines = run("models").stdout.splitlines()[1:]
     assert [line.split()[0] for line in lines] == ["guided", "cae", "msbdn", "msbdn-large", "dcp"]
     assert "31,353,061" in lines[3]
+
+
+@pytest.mark.parametrize("command", cli.commands)
+def test_each_help_has_an_example(run, command):
+    assert f"Example:\n    dehaze-cli {command}" in run(command, "--help").stdout

@@ -139,6 +139,8 @@ def test_a_run_is_never_clobbered_or_resumed_as_something_else(run, refused, pai
         (["--set", "crop=64"], "no such setting"),
         (["--set", "batch=many"], "expected a value like"),
         (["--set", "batch=0"], "must be positive"),
+        (["--set", "batch=5000"], "at most 4096"),
+        (["--set", "weight_decay=inf"], "expected a value like"),
         (["--set", "view=128"], "needs --from-scratch"),
         (["--from-scratch", "--set", "view=100"], "multiple of"),
         (["--recipe", "paper"], "has no paper"),
@@ -212,3 +214,7 @@ def test_resuming_compares_what_was_typed_with_what_the_run_uses(pairs, tmp_path
     with launch(Request((), minutes=10, recipe="default"), folder, True, CPU) as (resumed, *_):
         assert resumed.sampling.seed == 3
     assert "seed 3, not 0" in refused("train", "-o", folder, "--resume", "--seed", 0)
+
+
+def test_minutes_must_be_a_number(run, pairs, tmp_path):
+    assert "a number" in run("train", pairs, "-o", tmp_path / "run", "--minutes", "nan", status=2).stderr
