@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from dehaze_cli.networks.exposure import restore_exposure
 from dehaze_cli.networks.scattering import Haze, HazeEstimator, resize
 
 CELL = 4  # view pixels per side of one cell of the haze maps
@@ -122,7 +123,8 @@ class Guided(HazeEstimator):
             brightness = F.avg_pool2d(view.contiguous().mean(1, keepdim=True), CELL)
             tone = resize(0.02 * self.tone_head(coarse.float()), (t.shape[2], t.shape[3]))
             maps = torch.cat([slope, t - slope * brightness, tone], 1)
-            return Haze(maps, 0.85 + 0.1 * overall[:, :3])
+            haze = Haze(maps, 0.85 + 0.1 * overall[:, :3])
+            return haze if self.training else restore_exposure(haze, view)
 
 
 def _as_row(values: Tensor, like: Tensor) -> Tensor:

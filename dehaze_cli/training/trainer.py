@@ -27,7 +27,8 @@ from dehaze_cli.training.run_report import write_report
 from dehaze_cli.training.split import Item
 from dehaze_cli.training.validation import validate, validation_pairs
 
-VALIDATIONS = 8
+#: How far through a run it is validated. A handful of pairs is learnt by heart soon, so the best is early.
+VALIDATIONS = (1 / 32, 1 / 16, 3 / 32, 1 / 8, 3 / 16, *(eighth / 8 for eighth in range(2, 9)))
 SAVE_EVERY_SECONDS = 30
 MAX_GRADIENT_NORM = 1.0
 MAX_WORKERS = 12
@@ -105,9 +106,7 @@ class Trainer:
             losses.append(loss)
 
             score = None
-            if self.fraction == 1 or math.floor(self.fraction * VALIDATIONS) > math.floor(
-                before * VALIDATIONS
-            ):
+            if self.fraction == 1 or any(before < mark <= self.fraction for mark in VALIDATIONS):
                 progress.finished = self.fraction == 1
                 loss, losses = fmean(losses), []
                 score, saved_at = self._validate(loss), progress.seconds

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from dehaze_cli.checkpoints.state_dicts import model_from_tensors
+from dehaze_cli.networks.exposure import restore_exposure
 from dehaze_cli.networks.msbdn import DECODERS, FUSIONS, PReLU
 from dehaze_cli.networks.registry import MODELS
-from dehaze_cli.networks.scattering import remove_haze
+from dehaze_cli.networks.scattering import Haze, remove_haze
 
 
 def parameters(name, **settings):
@@ -87,3 +88,15 @@ def test_dark_channel_prior_finds_the_haze_where_its_prior_holds():
     t = maps[:, 0] * hazy.mean(1) + maps[:, 1]
     torch.testing.assert_close(airlight.flatten(), torch.full((3,), 0.9))
     assert (t[:, 200:] - (1 - 0.95 * 0.5)).abs().max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("t", "contrast", "brightened"), [(0.3, 0.3, True), (0.9, 0.4, False), (1, 0.05, False)]
+)
+def test_exposure_is_restored_only_after_dense_haze(t, contrast, brightened):
+    scene = (0.2 + contrast * torch.linspace(0, 1, 256)).expand(1, 3, 256, 256)
+    maps, airlight = torch.zeros(1, 8, 64, 64), torch.full((1, 3, 1, 1), 0.85)
+    maps[:, 1] = t
+    haze = restore_exposure(Haze(maps, airlight), torch.lerp(airlight, scene, t))
+    gain = haze.maps[:, 2:5].mean().exp()
+    assert gain == pytest.approx(0.7 / (0.2 + 0.95 * contrast) if brightened else 1, abs=0.03)
