@@ -18,6 +18,8 @@ MIN_AGREEMENT = 52.5
 #: A channel that the chart leaves quiet may be busy in a photo, so each gets this share of the widest range.
 MIN_RANGE_SHARE = 0.3
 HEADROOM = 1.1
+#: On a plain sky all pixels round alike, so errors add up to a shift. 99% must stay within this many levels.
+MAX_SKY_ERROR = 4.5
 
 Convolution = nn.Conv2d | nn.ConvTranspose2d
 
@@ -26,13 +28,18 @@ Convolution = nn.Conv2d | nn.ConvTranspose2d
 def quantised(network: Network) -> Network | None:
     """A copy with the widest of `network.int8_layers` that leaves its results as they were, if any does."""
     extremes, chart = _input_extremes(network, _chart(seed=0)), _chart(seed=1)
-    expected = network(chart)
+    skies = _skies()
+    expected, expected_skies = network(chart), network(skies)
     for pattern in network.int8_layers:
         candidate = copy.deepcopy(network)
         names = [name for name in extremes if re.search(pattern, name)]
         for name in names:
             candidate.set_submodule(name, _Rounded(candidate.get_submodule(name), *extremes[name]))
-        if names and F.mse_loss(candidate(chart), expected) < 10 ** (-MIN_AGREEMENT / 10):
+        if (
+            names
+            and F.mse_loss(candidate(chart), expected) < 10 ** (-MIN_AGREEMENT / 10)
+            and (candidate(skies) - expected_skies).abs().quantile(0.99) < MAX_SKY_ERROR / 255
+        ):
             return candidate
     return None
 
@@ -95,3 +102,9 @@ def _chart(seed: int, count: int = 4, side: int = 128) -> Tensor:
         patches = F.interpolate(1.4 * noise(1, cells).lerp(noise(3, cells), noise(1, cells)) - 0.2, side)
         image = torch.where(F.interpolate(noise(1, 6), side, mode="bilinear") > 0.6, patches, image)
     return image.clamp(0, 1).lerp(torch.tensor(0.9), torch.linspace(0, 0.7, count)[:, None, None, None])
+
+
+def _skies(side: int = 128) -> Tensor:
+    """A grey and a blue one, paler towards the horizon."""
+    ends = torch.tensor([[[200, 200, 200], [230, 230, 230]], [[120, 155, 215], [205, 215, 230]]]).float()
+    return F.interpolate(ends.mT[..., None], side, mode="bilinear", align_corners=True).round() / 255
