@@ -63,7 +63,7 @@ def find_subsets(root: Path) -> list[Subset]:
     subsets = [replace(subset, unfit=_unfit(subset.folder, root)) for subset in _walk(root, frozenset())]
     for subset in subsets:
         if not (subset.paired or subset.unfit) and (hazy := _hazy_above(subset.samples[0].clear, root)):
-            raise DatasetError(f"{hazy} holds hazy photos, but there is no `clear` or `gt` folder beside it.")
+            raise _no_reference(hazy)
     if not subsets:
         raise DatasetError(f"{root} holds no photos.")
     return subsets
@@ -105,17 +105,26 @@ def _require_folders(*folders: Path) -> None:
             raise DatasetError(f"{folder}: no such folder.")
 
 
+def _no_reference(folder: Path) -> DatasetError:
+    return DatasetError(f"{folder} holds hazy photos, but there is no `clear` or `gt` folder beside it.")
+
+
 def _steps(path: Path, root: Path) -> tuple[Path, ...]:
     """`path` and the folders above it, up to but without `root`."""
     return (path, *path.parents)[: len(path.relative_to(root).parts)]
 
 
 def _unfit(folder: Path, root: Path) -> str | None:
-    steps = {step.name.lower(): step for step in _steps(folder, root)}
-    if REAL_HAZE_FOLDERS & steps.keys():
-        return REAL_HAZE
-    beside_test = {child.name.lower() for child in steps["test"].parent.iterdir()} if "test" in steps else ()
-    return TEST_SET if TEST_FOLDERS & steps.keys() or "train" in beside_test else None
+    for step in _steps(folder, root):
+        name = step.name.lower()
+        if name in REAL_HAZE_FOLDERS:
+            return REAL_HAZE
+        is_test_half = name == "test" and any(
+            beside.name.lower() == "train" for beside in step.parent.iterdir()
+        )
+        if is_test_half or name in TEST_FOLDERS:
+            return TEST_SET
+    return None
 
 
 def _hazy_above(photo: Path, root: Path) -> Path | None:
@@ -150,7 +159,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
     if marked and len(marked) < len(photos):
         yield _pair(folder, marked, sorted(set(photos) - set(marked)), folder)
     elif marked:
-        raise DatasetError(f"{folder} holds hazy photos, but there is no `clear` or `gt` folder beside it.")
+        raise _no_reference(folder)
     elif photos:
         yield Subset(folder, tuple(map(Sample, photos)))
 

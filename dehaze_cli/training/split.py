@@ -36,8 +36,8 @@ def items_of(subsets: Sequence[Subset], hazes: tuple[str, ...]) -> list[Item]:
 def require_named_folders(hazes: tuple[str, ...], subsets: Sequence[Subset]) -> None:
     """Each `FOLDER=NAME` among `hazes` must apply to something."""
     folders = {subset.folder.resolve().name for subset in subsets if not subset.paired}
-    for name in {choice.rpartition("=")[0] for choice in hazes} - {"", *folders}:
-        raise DatasetError(f"--haze names {name}, but no folder of clear photos has that name.")
+    if unknown := {choice.rpartition("=")[0] for choice in hazes} - {"", *folders}:
+        raise DatasetError(f"--haze names {min(unknown)}, but no folder of clear photos has that name.")
 
 
 def split_for_run(
