@@ -9,6 +9,8 @@ like RESIDE's, whose targets keep their natural haze and are never brightened.
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from itertools import count, repeat
 from pathlib import Path
 
 import torch
@@ -16,9 +18,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from dehaze_cli.datasets.discovery import find_subsets
+from dehaze_cli.datasets.discovery import Sample, find_subsets
 from dehaze_cli.datasets.loading import read_layers, to_tensor
 from dehaze_cli.datasets.synthesis import Scene, synthesise
+from dehaze_cli.machine import allowed_cores
 
 #: The dark channel of land that has no haze, and the share of the rest that is taken away.
 CLEAR_FLOOR, SHARE = 0.02, 0.97
@@ -80,25 +83,28 @@ def veil(hazy: Scene, lifted: Tensor, generator: torch.Generator) -> tuple[Tenso
             return hazed.hazy[0], target[0]
 
 
+def write_pairs(output: Path, seed: int, sample: Sample) -> None:
+    layers = read_layers(sample)
+    assert layers.depth and layers.sky
+    photo, depth, sky = to_tensor(layers.clear) / 255, to_tensor(layers.depth), to_tensor(layers.sky)
+    if (sky < 0.2).float().mean() <= 0.1:
+        return
+    lifted = lift(photo, depth[0], sky[0])
+    veiled = veil(Scene(photo[None], depth[None], sky[None]), lifted, torch.Generator().manual_seed(seed))
+    for version, pair in enumerate([(photo, lifted), veiled], 1):
+        for name, image in zip(("hazy", "clear"), pair, strict=True):
+            pixels = image.mul(255).round().clamp(0, 255).byte().permute(1, 2, 0).numpy()
+            Image.fromarray(pixels).save(
+                output / name / f"{sample.clear.stem}_v{version}.png", compress_level=1
+            )
+
+
 def main(source: Path, output: Path) -> None:
     (subset,) = find_subsets(source)
-    generator = torch.Generator().manual_seed(0)
     for name in ("hazy", "clear"):
         (output / name).mkdir(parents=True)
-    for sample in subset.samples:
-        layers = read_layers(sample)
-        assert layers.depth and layers.sky
-        photo, depth, sky = to_tensor(layers.clear) / 255, to_tensor(layers.depth), to_tensor(layers.sky)
-        if (sky < 0.2).float().mean() <= 0.1:
-            continue
-        lifted = lift(photo, depth[0], sky[0])
-        veiled = veil(Scene(photo[None], depth[None], sky[None]), lifted, generator)
-        for version, pair in enumerate([(photo, lifted), veiled], 1):
-            for name, image in zip(("hazy", "clear"), pair, strict=True):
-                pixels = image.mul(255).round().clamp(0, 255).byte().permute(1, 2, 0).numpy()
-                Image.fromarray(pixels).save(
-                    output / name / f"{sample.clear.stem}_v{version}.png", compress_level=1
-                )
+    with ProcessPoolExecutor(allowed_cores(), initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        list(pool.map(write_pairs, repeat(output), count(), subset.samples))
 
 
 if __name__ == "__main__":

@@ -162,6 +162,13 @@ def recolour(clear: Tensor, generator: torch.Generator) -> Tensor:
     return toned.mul_(torch.lerp(gain, gain.clamp(min=1), clear.amin(1, keepdim=True).pow(3))).clamp_(0, 1)
 
 
+def add_grain(clear: Tensor, generator: torch.Generator) -> Tensor:
+    """Give some photos back the sensor noise that JPEG and resizing took, or it would pass for contrast."""
+    dice = Dice(len(clear), generator)
+    grain = torch.lerp(dice.noise(clear[:, :1]), dice.noise(clear), dice.uniform(0, 1))
+    return (clear + grain * dice.uniform(0, 0.01) * dice.chance(0.5)).clamp_(0, 1)
+
+
 def vary_pair(hazy: Tensor, clear: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """A real pair under thinner or thicker haze, and at another exposure and white balance.
 

@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from dehaze_cli.datasets.hazes import HAZES, PROTOCOLS
 from dehaze_cli.datasets.loading import Layers, guess_depth, read_layers, to_tensor
-from dehaze_cli.datasets.synthesis import Hazed, Scene, recolour, synthesise, vary_pair
+from dehaze_cli.datasets.synthesis import Hazed, Scene, add_grain, recolour, synthesise, vary_pair
 from dehaze_cli.errors import DatasetError, DehazeError
 from dehaze_cli.training.recipes import Recipe
 from dehaze_cli.training.split import Item
@@ -25,7 +25,7 @@ Box = tuple[float, float, float, float]  # left, top, right and bottom, as fract
 
 
 class Batch(NamedTuple):
-    """Photos in 8 bits and maps in float32, before synthesis. Without a batch axis, one sample."""
+    """Photos in 8 bits and maps in float16, before synthesis. Without a batch axis, one sample."""
 
     clear: Tensor
     hazy: Tensor
@@ -41,12 +41,13 @@ def cut(layers: Layers, protocol: int, box: Box, size: tuple[int, int], rng: np.
         left, top, right, bottom = (side * length for side, length in zip(box, 2 * layer.size, strict=True))
         return to_tensor(layer.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom)))
 
-    clear, blank = take(layers.clear), torch.zeros(1, size[1], size[0])
+    clear, blank = take(layers.clear), torch.zeros(1, size[1], size[0], dtype=torch.float16)
     if layers.hazy:
         return Batch(clear, take(layers.hazy), blank, blank, torch.tensor(protocol))
     depth = layers.depth or guess_depth((64, 64), rng)
-    relative = (take(depth) / max(float(np.asarray(depth).max()), 1e-6)).clamp_(0, 1)
-    return Batch(clear, clear, relative, take(layers.sky) if layers.sky else blank, torch.tensor(protocol))
+    relative = (take(depth) / max(float(np.asarray(depth).max()), 1e-6)).clamp_(0, 1).half()
+    sky = take(layers.sky).half() if layers.sky else blank
+    return Batch(clear, clear, relative, sky, torch.tensor(protocol))
 
 
 def draw_protocol(item: Item, rng: np.random.Generator) -> int:
@@ -57,6 +58,8 @@ def draw_protocol(item: Item, rng: np.random.Generator) -> int:
 
 
 def stack(samples: Sequence[Batch]) -> Batch:
+    """Samples of one protocol come to lie together, so that `finish` hazes them at once."""
+    samples = sorted(samples, key=lambda sample: int(sample.protocol))
     if len({sample.clear.shape for sample in samples}) > 1:
         raise DatasetError("Whole frames of different sizes can't share a batch; --set batch=1 or a crop.")
     return Batch(*(torch.stack(part) for part in zip(*samples, strict=True)))
@@ -64,17 +67,19 @@ def stack(samples: Sequence[Batch]) -> Batch:
 
 def finish(batch: Batch, generator: torch.Generator, vary_colour: bool, artefacts: bool) -> Hazed:
     """Float inputs and targets on the generator's device. A real pair's transmission and airlight are 0."""
-    device, pieces = generator.device, []
-    for protocol in batch.protocol.unique().tolist():
-        chosen = batch.protocol == protocol
-        clear = batch.clear[chosen].to(device).float().div_(255)
+    protocols, counts = (values.tolist() for values in batch.protocol.unique_consecutive(return_counts=True))
+    runs = (part.to(generator.device, non_blocking=True).split(counts) for part in batch[:4])
+    pieces = []
+    for protocol, clear, hazy, depth, sky in zip(protocols, *runs, strict=True):
+        clear = clear.float().div_(255)
         if protocol == REAL:
-            hazy = batch.hazy[chosen].to(device).float().div_(255)
+            hazy = hazy.float().div_(255)
             hazy, clear = vary_pair(hazy, clear, generator) if vary_colour else (hazy, clear)
             pieces.append(Hazed(hazy, clear, 0 * clear[:, :1], 0 * clear[..., :1, :1]))
             continue
-        clear = recolour(clear, generator) if vary_colour else clear
-        scene = Scene(clear, batch.depth[chosen].to(device), batch.sky[chosen].to(device))
+        if vary_colour:
+            clear = recolour(add_grain(clear, generator) if artefacts else clear, generator)
+        scene = Scene(clear, depth.float(), sky.float())
         pieces.append(synthesise(scene, PROTOCOLS[protocol], generator, artefacts))
     return Hazed(*(torch.cat(part) for part in zip(*pieces, strict=True)))
 

@@ -43,6 +43,11 @@ class Plan:
     #: Active time; None runs for the recipe's epochs.
     minutes: float | None
 
+    @property
+    def seed(self) -> int:
+        assert self.request.seed is not None
+        return self.request.seed
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 

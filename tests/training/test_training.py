@@ -12,13 +12,16 @@ import torch
 
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.datasets.discovery import Sample, find_subsets
+from dehaze_cli.datasets.synthesis import Hazed
 from dehaze_cli.training.launch import launch
-from dehaze_cli.training.optimisers import _orthogonalise, learning_rate
+from dehaze_cli.training.losses import Objective
+from dehaze_cli.training.optimisers import Muon, learning_rate, make_optimisers
 from dehaze_cli.training.perceptual import PerceptualLoss
 from dehaze_cli.training.plan import Request
 from dehaze_cli.training.recipes import choose_recipe
 from dehaze_cli.training.run_folder import RunFolder
 from dehaze_cli.training.split import Item, split_by_scene
+from dehaze_cli.training.steps import ReplayedStep, Step
 
 CPU = torch.device("cpu")
 TINY = {"levels": "2", "blocks": "1", "crop": "32", "batch": "2", "epochs": "4"}
@@ -188,10 +191,44 @@ def test_the_cae_papers_recipe_trains(run, pairs, tmp_path, monkeypatch):
     assert list(PerceptualLoss().state_dict())[-1] == "features.10.bias"  # conv3_1 in VGG-16
 
 
-def test_muon_evens_out_singular_values():
+def test_muon_moves_each_weight_by_an_even_step_whatever_shares_its_batch():
     torch.manual_seed(0)
-    values = torch.linalg.svdvals(_orthogonalise(torch.randn(40, 16) * torch.logspace(0, 1.5, 16)))
-    assert values.min() > 0.6 and values.max() < 1.25
+    shapes = [(16, 40), (60, 16), (16, 5, 3, 3), (8, 3, 1, 1)]
+    gradients = [torch.randn(shape) * 10.0**index for index, shape in enumerate(shapes)]
+    gradients[0] *= torch.logspace(0, 1.5, 16)[:, None]
+
+    def moved(gradients):
+        weights = [torch.zeros(gradient.movedim(1, -1).shape).movedim(-1, 1) for gradient in gradients]
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient
+        Muon(weights, torch.tensor(1.0), 0, torch.float32).step()
+        return weights
+
+    for weight, gradient in zip(moved(gradients), gradients, strict=True):
+        values = torch.linalg.svdvals(weight.flatten(1)) / (0.2 * max(weight.flatten(1).shape) ** 0.5)
+        assert values.min() > 0.6 and values.max() < 1.25
+        assert (weight * gradient).sum() < 0
+        torch.testing.assert_close(weight, *moved([gradient]), atol=1e-4, rtol=0)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("loss", ["l1", "perceptual"])
+def test_replayed_steps_learn_what_plain_ones_do(monkeypatch, loss):
+    monkeypatch.setattr(PerceptualLoss, "pretrained", PerceptualLoss)
+
+    def losses(kind):
+        torch.manual_seed(0)
+        network = load_model("cae").network.train().to("cuda", memory_format=torch.channels_last)
+        optimisers = make_optimisers(network, choose_recipe("default", "CAE", False), torch.float32)
+        step = kind(Objective(network, loss, torch.float32).cuda(), optimisers, 1.0)
+        images = torch.rand(12, 2, 3, 32, 32, device="cuda").cumprod(0)
+        return [step(Hazed(x, 1 - x, x, x), 1e-3 * (n % 3))[0] for n, x in enumerate(images)]
+
+    assert losses(ReplayedStep) == pytest.approx(losses(Step), rel=0.02)
+
+
+def test_compiling_is_refused_on_a_cpu(refused, pairs, tmp_path):
+    assert "needs a GPU" in refused("train", pairs, "-o", tmp_path / "r", "--device=cpu", *sets(compile=True))
 
 
 @pytest.mark.posix
