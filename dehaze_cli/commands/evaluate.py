@@ -11,6 +11,7 @@ import click
 from dehaze_cli.commands import options
 from dehaze_cli.errors import DatasetError
 from dehaze_cli.evaluation.protocols import PROTOCOLS
+from dehaze_cli.files import real_path
 from dehaze_cli.networks.registry import DEFAULT_MODEL, MODELS
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ def command(
     if report:
         write_report(
             report,
-            f"Scores on {root.resolve().name}",
+            f"Scores on {real_path(root).name}",
             f"{summary}. Worst cases come first",
             worst.comparisons(),
             [HEADERS, *rows],
@@ -151,7 +152,7 @@ def _find_pairs(dataset: Path | None, hazy: Path | None, clear: Path | None) -> 
 
 
 def _set_name(root: Path, folder: Path) -> str:
-    return (root.resolve().name or "/") if folder == root else folder.relative_to(root).as_posix()
+    return (real_path(root).name or "/") if folder == root else folder.relative_to(root).as_posix()
 
 
 def _caption(item: Scored) -> str:
@@ -167,13 +168,15 @@ def _rows(
     from dehaze_cli.commands.output import figure
     from dehaze_cli.evaluation.published import published_scores
 
+    groups = [(name, folder, [r["sets"][name] for _, r in results]) for folder, name in sets.items()]
+    if len(sets) > 1:
+        groups.append(("overall", root, [result for _, result in results]))
     rows = []
-    for folder, name in [*sets.items(), *([(root, "")] if len(sets) > 1 else [])]:
-        for label, result in results:
-            means = result["sets"][name] if name else result
+    for name, folder, all_means in groups:
+        for (label, _), means in zip(results, all_means, strict=True):
             numbers = [figure(means[key], decimals) for key, decimals in DECIMALS.items()]
-            rows.append([name or "overall", label, str(means["pairs"]), *numbers])
+            rows.append([name, label, str(means["pairs"]), *numbers])
         for paper in published_scores(folder):
             numbers = [figure(paper.psnr, 2), str(paper.ssim or ""), figure(paper.ciede2000, 2), ""]
-            rows.append([name or "overall", paper.label, "", *numbers])
+            rows.append([name, paper.label, "", *numbers])
     return rows

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from dehaze_cli.errors import DatasetError
-from dehaze_cli.files import is_hidden, walk_files
+from dehaze_cli.files import is_hidden, real_path, walk_files
 from dehaze_cli.formats import PHOTO_SUFFIXES
 
 # Words that give a folder its role, as in `hazy`, `GT` or `train_hazy`. HSTS uses synthetic/original,
@@ -136,7 +136,7 @@ def _hazy_above(photo: Path, root: Path) -> Path | None:
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
-    if folder.resolve() in ancestors or (folder / "state.pt").exists():  # a link back up, or a training run
+    if real_path(folder) in ancestors or (folder / "state.pt").exists():  # a link back up, or a training run
         return
     children = [child for child in sorted(folder.iterdir()) if not is_hidden(child)]
     folders = [child for child in children if child.is_dir()]
@@ -164,7 +164,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Subset]:
         yield Subset(folder, tuple(map(Sample, photos)))
 
     for child in folders:
-        yield from _walk(child, ancestors | {folder.resolve()})
+        yield from _walk(child, ancestors | {real_path(folder)})
 
 
 def _role(folder: Path) -> str | None:
@@ -185,7 +185,7 @@ def _is_photo(path: Path) -> bool:
 
 def _photos_below(folder: Path, but_not: Path | None = None) -> list[Path]:
     """Subfolders count: OTS comes in parts."""
-    skipped = frozenset({(but_not or folder).resolve()}) - {folder.resolve()}
+    skipped = frozenset({real_path(but_not or folder)}) - {real_path(folder)}
     return list(filter(_is_photo, walk_files(folder, skipped))) if folder.is_dir() else []
 
 
@@ -208,16 +208,19 @@ def _only(matches: list[Path], hazy: Path) -> Path:
 
 def _pair_by_part(folder: Path, hazy: Path, clear: Path) -> Iterator[Subset]:
     """Subfolders that both sides share, as in hazy/test and gt/test, are sets of their own."""
-    sides = defaultdict[str, list[Path]](list), defaultdict[str, list[Path]](list)
-    for side, root in zip(sides, (hazy, clear), strict=True):
-        for photo in _photos_below(root):
-            side["" if photo.parent == root else photo.relative_to(root).parts[0]].append(photo)
-    if len(sides[0]) > 1 and sides[0].keys() == sides[1].keys():
-        for part, photos in sides[0].items():
-            yield _pair(hazy / part, photos, sides[1][part], hazy / part)
+    hazy_parts, clear_parts = _by_subfolder(hazy), _by_subfolder(clear)
+    if len(hazy_parts) > 1 and hazy_parts.keys() == clear_parts.keys():
+        for part, photos in hazy_parts.items():
+            yield _pair(hazy / part, photos, clear_parts[part], hazy / part)
     else:
-        hazy_photos, clear_photos = (list(chain(*side.values())) for side in sides)
-        yield _pair(folder, hazy_photos, clear_photos, hazy)
+        yield _pair(folder, list(chain(*hazy_parts.values())), list(chain(*clear_parts.values())), hazy)
+
+
+def _by_subfolder(folder: Path) -> Mapping[str, list[Path]]:
+    parts = defaultdict(list)
+    for photo in _photos_below(folder):
+        parts["" if photo.parent == folder else photo.relative_to(folder).parts[0]].append(photo)
+    return parts
 
 
 def _pair(folder: Path, hazy: list[Path], clear: list[Path], hazy_folder: Path) -> Subset:

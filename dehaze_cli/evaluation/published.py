@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from dehaze_cli.files import real_path
+
 
 @dataclass(frozen=True)
 class Published:
@@ -29,7 +31,7 @@ CAE_PAPER_SIZE = "620x460"
 
 
 def published_scores(folder: Path) -> tuple[Published, ...]:
-    names = [re.sub("[^a-z0-9]", "", part.lower()) for part in folder.resolve().parts[-2:]]
+    names = [re.sub("[^a-z0-9]", "", part.lower()) for part in real_path(folder).parts[-2:]]
     for pattern, scores in _SCORES.items():
         if re.fullmatch(pattern, names[-1]) or re.fullmatch(pattern, "".join(names)):
             return scores

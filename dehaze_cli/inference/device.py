@@ -99,5 +99,6 @@ def within_memory(device: torch.device, advice: str) -> Iterator[None]:
 
 
 def synchronize(device: torch.device) -> None:
+    """Wait for this thread's stream. Waiting for all of them would break a recording in another thread."""
     if device.type == "cuda":
-        torch.cuda.synchronize(device)
+        torch.cuda.current_stream(device).synchronize()

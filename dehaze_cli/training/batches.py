@@ -11,12 +11,14 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from dehaze_cli.datasets.discovery import Sample
 from dehaze_cli.datasets.hazes import HAZES, PROTOCOLS
 from dehaze_cli.datasets.loading import Layers, guess_depth, read_layers, to_tensor
 from dehaze_cli.datasets.synthesis import Hazed, Scene, add_grain, recolour, synthesise, vary_pair
 from dehaze_cli.errors import DatasetError, DehazeError
 from dehaze_cli.training.recipes import Recipe
 from dehaze_cli.training.split import Item
+from dehaze_cli.workers import map_in_order
 
 #: The protocol of a real pair, beside the indices into PROTOCOLS.
 REAL = -1
@@ -99,7 +101,7 @@ class Batches(Dataset[Batch | DehazeError]):
 
     def __init__(self, items: Sequence[Item], recipe: Recipe, sampling: Sampling, cache_bytes: int) -> None:
         self.items, self.recipe, self.sampling = items, recipe, sampling
-        self._cache: dict[int, Layers] = {}
+        self._cache: dict[Sample, Layers] = {}
         self._room = cache_bytes
         self._epoch, self._order = -1, np.arange(0)
 
@@ -115,11 +117,11 @@ class Batches(Dataset[Batch | DehazeError]):
         if epoch != self._epoch:
             self._epoch = epoch
             self._order = np.random.default_rng([self.sampling.seed, 0, epoch]).permutation(len(self.items))
-        index = int(self._order[place])
-        layers, rng = self._layers(index), np.random.default_rng([self.sampling.seed, 1, number])
+        item = self.items[self._order[place]]
+        layers, rng = self._layers(item.sample), np.random.default_rng([self.sampling.seed, 1, number])
 
         box, size = self._window(layers.clear.size, rng)
-        sample = cut(layers, draw_protocol(self.items[index], rng), box, size, rng)
+        sample = cut(layers, draw_protocol(item, rng), box, size, rng)
         if self.sampling.view:  # The window is the whole frame, as far as the network knows.
             sample = sample._replace(depth=sample.depth / sample.depth.max().clamp(min=1e-3))
         axes = [
@@ -147,10 +149,21 @@ class Batches(Dataset[Batch | DehazeError]):
         )
         return (left, top, min(1, left + width), min(1, top + height)), size
 
-    def _layers(self, index: int) -> Layers:
-        if index in self._cache:
-            return self._cache[index]
-        layers = read_layers(self.items[index].sample, self.recipe.max_side)
-        if layers.bytes <= self._room:
-            self._cache[index], self._room = layers, self._room - layers.bytes
+    def fill_cache(self) -> None:
+        """Read ahead all that fits, on all cores, so that forked workers share one copy."""
+        samples = list(dict.fromkeys(item.sample for item in self.items))
+        read = map_in_order(lambda sample: read_layers(sample, self.recipe.max_side), samples, len(samples))
+        for sample, layers in zip(samples, read, strict=True):
+            if not self._keep(sample, layers):
+                break
+
+    def _layers(self, sample: Sample) -> Layers:
+        if sample in self._cache:
+            return self._cache[sample]
+        self._keep(sample, layers := read_layers(sample, self.recipe.max_side))
         return layers
+
+    def _keep(self, sample: Sample, layers: Layers) -> bool:
+        if fits := layers.bytes <= self._room:
+            self._cache[sample], self._room = layers, self._room - layers.bytes
+        return fits

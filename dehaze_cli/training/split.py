@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from dehaze_cli.datasets.discovery import Sample, Subset
 from dehaze_cli.datasets.hazes import haze_for
 from dehaze_cli.errors import DatasetError
+from dehaze_cli.files import real_path
 
 #: In large numbered sets such as NYU Depth, neighbouring frames show the same room.
 BLOCK, LARGE_SET = 20, 400
@@ -27,7 +28,7 @@ class Item:
 
 def items_of(subsets: Sequence[Subset], hazes: tuple[str, ...]) -> list[Item]:
     return [
-        Item(sample, None if subset.paired else haze_for(subset.folder.resolve().name, hazes))
+        Item(sample, None if subset.paired else haze_for(real_path(subset.folder).name, hazes))
         for subset in subsets
         for sample in subset.samples
     ]
@@ -35,7 +36,7 @@ def items_of(subsets: Sequence[Subset], hazes: tuple[str, ...]) -> list[Item]:
 
 def require_named_folders(hazes: tuple[str, ...], subsets: Sequence[Subset]) -> None:
     """Each `FOLDER=NAME` among `hazes` must apply to something."""
-    folders = {subset.folder.resolve().name for subset in subsets if not subset.paired}
+    folders = {real_path(subset.folder).name for subset in subsets if not subset.paired}
     if unknown := {choice.rpartition("=")[0] for choice in hazes} - {"", *folders}:
         raise DatasetError(f"--haze names {min(unknown)}, but no folder of clear photos has that name.")
 

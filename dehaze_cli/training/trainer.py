@@ -1,6 +1,7 @@
 """The training loop: a schedule set by active time, validation, and a state to resume from."""
 
 import math
+import multiprocessing
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -125,8 +126,13 @@ class Trainer:
             yield Update(progress.step, self.fraction, loss, score)
 
     def _batches(self) -> Iterator[Batch]:
-        cache_bytes = int(CACHE_SHARE * allowed_memory() / (max(1, self.workers) * self.ranks.count))
-        dataset = Batches(self.items, self.recipe, self.sampling, cache_bytes)
+        forked = self.workers and multiprocessing.get_start_method() == "fork"
+        caches = self.ranks.count * (1 if forked else max(1, self.workers))
+        dataset = Batches(
+            self.items, self.recipe, self.sampling, int(CACHE_SHARE * allowed_memory() / caches)
+        )
+        if forked:
+            dataset.fill_cache()
         steps = range(self.progress.step, sys.maxsize)
         pinned = self.ranks.device.type == "cuda"
         for batch in DataLoader(dataset, None, sampler=steps, num_workers=self.workers, pin_memory=pinned):

@@ -13,6 +13,7 @@ import torch
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.datasets.discovery import Sample, find_subsets
 from dehaze_cli.datasets.synthesis import Hazed
+from dehaze_cli.training.batches import Batches, Sampling
 from dehaze_cli.training.launch import launch
 from dehaze_cli.training.losses import Objective
 from dehaze_cli.training.optimisers import Muon, learning_rate, make_optimisers
@@ -20,7 +21,7 @@ from dehaze_cli.training.perceptual import PerceptualLoss
 from dehaze_cli.training.plan import Request
 from dehaze_cli.training.recipes import choose_recipe
 from dehaze_cli.training.run_folder import RunFolder
-from dehaze_cli.training.split import Item, split_by_scene
+from dehaze_cli.training.split import Item, items_of, split_by_scene
 from dehaze_cli.training.steps import ReplayedStep, Step
 
 CPU = torch.device("cpu")
@@ -255,3 +256,12 @@ def test_resuming_compares_what_was_typed_with_what_the_run_uses(pairs, tmp_path
 
 def test_minutes_must_be_a_number(run, pairs, tmp_path):
     assert "a number" in run("train", pairs, "-o", tmp_path / "run", "--minutes", "nan", status=2).stderr
+
+
+@pytest.mark.parametrize("images_that_fit", [0, 2, 6])
+def test_reading_ahead_keeps_to_its_memory_and_changes_no_batch(pairs, images_that_fit):
+    items, recipe = items_of(2 * find_subsets(pairs / "gt"), ()), choose_recipe("default", "CAE", True)
+    filled, plain = (Batches(items, recipe, Sampling(0), n * 4 * 64 * 48) for n in (images_that_fit, 0))
+    filled.fill_cache()
+    assert len(filled._cache) == images_that_fit
+    assert all(map(torch.equal, filled[1], plain[1]))
