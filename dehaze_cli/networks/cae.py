@@ -54,7 +54,7 @@ class CAE(Network):
     Settings = CAESettings
     multiple = 4
     min_side = 4
-    int8_layers = (r"decoder\.\d\.layers",)
+    int8_layers = (r"decoder\.\d\.layers", r"decoder\.[35]\.layers")
 
     def __init__(self, settings: CAESettings) -> None:
         super().__init__(settings)
