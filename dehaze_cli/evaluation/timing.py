@@ -22,7 +22,6 @@ from dehaze_cli.inference.dehazer import Dehazer
 from dehaze_cli.inference.device import set_threads, synchronize, within_memory
 from dehaze_cli.inference.jobs import Work, plan_work
 from dehaze_cli.inference.pipeline import Pipeline
-from dehaze_cli.inference.replay import REPEATS
 from dehaze_cli.machine import peak_memory_mb
 from dehaze_cli.networks.registry import model_spec
 from dehaze_cli.photos import SaveOptions
@@ -105,7 +104,7 @@ def _measure(case: Case, work: Work | None) -> Timing:
 
     call()
     first = 1000 * (time.perf_counter() - start)
-    warm = min(_milliseconds(call) for _ in range(REPEATS if dehazer.device.type == "cuda" else 1))
+    warm = _milliseconds(call)
     runs = case.runs or max(MIN_RUNS, min(200, int(1000 * SECONDS_PER_CASE / warm)))
     times = [_milliseconds(call) / (case.batch or 1) for _ in range(runs)]
     low, high = np.percentile(times, [25, 75])

@@ -99,6 +99,5 @@ def within_memory(device: torch.device, advice: str) -> Iterator[None]:
 
 
 def synchronize(device: torch.device) -> None:
-    """Wait for this thread's stream. Waiting for all of them would break a recording in another thread."""
     if device.type == "cuda":
-        torch.cuda.current_stream(device).synchronize()
+        torch.cuda.synchronize(device)

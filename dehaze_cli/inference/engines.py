@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from dehaze_cli.checkpoints.format import Model
 from dehaze_cli.errors import DeviceError
 from dehaze_cli.inference.device import has_int8, precision_name, resolve_precision, synchronize
-from dehaze_cli.inference.replay import ReplayingEngine
 from dehaze_cli.networks.base import Network
 from dehaze_cli.networks.scattering import HazeEstimator
 
@@ -68,5 +67,4 @@ def make_engine(model: Model, kind: str, device: torch.device, precision: str) -
         from dehaze_cli.inference.openvino_engine import OpenVINOEngine
 
         return OpenVINOEngine(model, dtype, int8=precision == "auto" and has_int8())
-    engine = TorchEngine(network, device, dtype, tuned=kind != "eager")
-    return ReplayingEngine(engine) if (kind, device.type) == ("auto", "cuda") else engine
+    return TorchEngine(network, device, dtype, tuned=kind != "eager")

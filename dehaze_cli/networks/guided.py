@@ -153,8 +153,7 @@ def _haze_cues(view: Tensor) -> tuple[Tensor, Tensor]:
 
     lowest, highest = _cell_extremes(cues, cues.shape[-1] // STATISTICS_GRID)
     pooled = torch.cat([lowest[:, :3], highest[:, 3:6], lowest[:, 6:7], highest[:, 7:]], 1)
-    ordered = pooled.flatten(2).sort().values
-    quantiles = torch.stack([ordered[..., rank] for rank in RANKS], 2).flatten(1)
+    quantiles = pooled.flatten(2).sort().values[..., list(RANKS)].flatten(1)
 
     rows = torch.linspace(-1, 1, cues.shape[2], device=view.device)[:, None].expand_as(dark)
     return torch.cat([cues, rows], 1).contiguous(memory_format=torch.channels_last), quantiles

@@ -30,17 +30,8 @@ class MSBDNSettings:
             raise ValueError(f"decoder must be one of {DECODERS} and fusion one of {FUSIONS}")
 
 
-class ReflectingConv(nn.Conv2d):
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
-        super().__init__(inputs, outputs, kernel, stride, kernel // 2, padding_mode="reflect")
-
-    def forward(self, x: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or not x.is_cuda or x.stride(1) != 1 or self.in_channels % 8:
-            return super().forward(x)
-        # CUDA's padding converts channels-last pixels and moves one number at a time. This moves 16 bytes.
-        chunks = x.permute(0, 2, 3, 1).view(torch.complex128)
-        padded = F.pad(chunks, (0, 0, *4 * (self.kernel_size[0] // 2,)), "reflect")
-        return F.conv2d(padded.view(x.dtype).permute(0, 3, 1, 2), self.weight, self.bias, self.stride)
+def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, padding_mode="reflect")
 
 
 class PReLU(nn.PReLU):
@@ -53,7 +44,7 @@ class PReLU(nn.PReLU):
 class ResidualBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.conv1, self.act, self.conv2 = ReflectingConv(width, width), PReLU(), ReflectingConv(width, width)
+        self.conv1, self.act, self.conv2 = _conv(width, width), PReLU(), _conv(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.add(x, self.conv2(self.act(self.conv1(x))), alpha=0.1)
@@ -106,7 +97,7 @@ class Concatenation(nn.Module):
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
-        self.bottleneck = ReflectingConv(sum(widths), widths[0])
+        self.bottleneck = _conv(sum(widths), widths[0])
 
     def forward(self, x: Tensor, memories: list[Tensor]) -> Tensor:
         resampled = [F.interpolate(memory, x.shape[-2:], mode="bilinear") for memory in memories]
@@ -131,7 +122,7 @@ class EncoderLevel(nn.Module):
     def __init__(self, widths: list[int], settings: MSBDNSettings) -> None:
         super().__init__()
         self.group = nn.Identity() if settings.decoder == "none" else ResidualGroup(widths[1])
-        self.down = ReflectingConv(widths[1], widths[0], stride=2)
+        self.down = _conv(widths[1], widths[0], stride=2)
         self.fusion = _fusion(widths, settings.fusion)
 
     def forward(self, memories: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -151,7 +142,7 @@ class DecoderLevel(nn.Module):
         self.fusion = _fusion(widths, settings.fusion)
 
     def forward(self, skip: Tensor, memories: list[Tensor]) -> Tensor:
-        up = F.interpolate(self.up(memories[-1]), skip.shape[-2:], mode="bilinear").to(skip.dtype)
+        up = F.interpolate(self.up(memories[-1]), skip.shape[-2:], mode="bilinear")
         match self.kind:
             case "sos":  # eq. 4
                 boosted = self.group(skip + up) - up
@@ -176,11 +167,11 @@ class MSBDN(Network):
         self.multiple, self.min_side = 2 ** (settings.levels - 1), 2**settings.levels
         widths = [16 * 2**level for level in range(settings.levels)]
         steps = range(settings.levels - 1)
-        self.stem = ReflectingConv(3, widths[0], 11)
+        self.stem = _conv(3, widths[0], 11)
         self.encoder = nn.ModuleList(EncoderLevel(widths[level + 1 :: -1], settings) for level in steps)
         self.bottleneck = nn.Sequential(*(ResidualBlock(widths[-1]) for _ in range(settings.blocks)))
         self.decoder = nn.ModuleList(DecoderLevel(widths[level:], settings) for level in reversed(steps))
-        self.head = ReflectingConv(widths[0], 3)
+        self.head = _conv(widths[0], 3)
         self._start_near_identity()
 
     @torch.no_grad()

@@ -21,7 +21,7 @@ class Muon(torch.optim.Optimizer):
     """
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: Tensor, weight_decay: float, dtype: torch.dtype
+        self, parameters: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
     ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.92})
         self._dtype = dtype
@@ -36,7 +36,7 @@ class Muon(torch.optim.Optimizer):
                 # Rows of zeros change nothing in the others.
                 updates = _orthogonalise(pad_sequence(directions, batch_first=True).to(self._dtype))
                 for matrix, update in zip(map(_as_matrix, weights), updates, strict=True):
-                    matrix.mul_(kept).addcmul_(update[: len(matrix)], rate, value=-0.2 * len(matrix) ** 0.5)
+                    matrix.mul_(kept).sub_(update[: len(matrix)], alpha=0.2 * rate * len(matrix) ** 0.5)
 
     def _direction(self, weight: Tensor, momentum: float) -> Tensor:
         assert weight.grad is not None
@@ -53,7 +53,7 @@ def _as_matrix(weight: Tensor) -> Tensor:
 
 
 def _of_like_shape(weights: Iterable[Tensor]) -> Iterable[list[Tensor]]:
-    """Groups to compute as one batch each. One by one, a GPU spends as long on them as on the network."""
+    """Groups to compute as one batch each. One by one, they would take a GPU thousands of launches."""
     groups = defaultdict(list)
     for weight in weights:
         rows, columns = _as_matrix(weight).shape
@@ -79,7 +79,7 @@ def make_optimisers(network: nn.Module, recipe: Recipe, dtype: torch.dtype) -> l
         is_hidden = parameter.ndim > 1 and "stem" not in name and "head" not in name
         (hidden if is_hidden else rest).append(parameter)
     return [
-        Muon(hidden, torch.tensor(rate), decay, dtype),
+        Muon(hidden, rate, decay, dtype),
         torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, fused=True),
     ]
 

@@ -1,6 +1,5 @@
 """The CAE paper's loss (eq. 2 to 4): L2 on pixels, on VGG-16's conv3_1 features, and on their Gram matrix."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,7 +19,6 @@ class PerceptualLoss(nn.Module):
         for inputs, outputs, pooled in ((3, 64, 0), (64, 64, 1), (64, 128, 0), (128, 128, 1), (128, 256, 0)):
             layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), *[nn.MaxPool2d(2)] * pooled]
         self.features = nn.Sequential(*layers[:-1]).requires_grad_(False)
-        self.levels = nn.Buffer(torch.tensor([_MEAN, _DEVIATION])[..., None, None], persistent=False)
 
     @classmethod
     def pretrained(cls) -> "PerceptualLoss":
@@ -29,7 +27,7 @@ class PerceptualLoss(nn.Module):
         return loss
 
     def forward(self, result: Tensor, target: Tensor) -> Tensor:
-        mean, deviation = self.levels
+        mean, deviation = (result.new_tensor(values)[:, None, None] for values in (_MEAN, _DEVIATION))
         ours, theirs = (self.features((image - mean) / deviation).float() for image in (result, target))
         return F.mse_loss(result, target) + F.mse_loss(ours, theirs) + F.mse_loss(_gram(ours), _gram(theirs))
 

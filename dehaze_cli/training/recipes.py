@@ -37,8 +37,6 @@ class Recipe:
     #: The run ends after this many passes over the data, unless its time is up first; 0 sets no limit.
     epochs: int = 0
     mixed_precision: bool = True
-    #: Fuses the network's kernels for a GPU, which takes a minute or two the first time.
-    compile: bool = False
     #: Keeps BatchNorm's statistics fixed. Those of a small batch shift its colours at random.
     freeze_statistics: bool = False
     #: The most images that a validation scores.

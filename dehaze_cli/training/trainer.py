@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 
@@ -27,7 +26,6 @@ from dehaze_cli.training.ranks import Ranks
 from dehaze_cli.training.run_folder import RunFolder, State
 from dehaze_cli.training.run_report import write_report
 from dehaze_cli.training.split import Item
-from dehaze_cli.training.steps import ReplayedStep, Step
 from dehaze_cli.training.validation import validate, validation_pairs
 
 #: How far through a run it is validated. A handful of pairs is learnt by heart soon, so the best is early.
@@ -68,19 +66,12 @@ class Trainer:
             if self.recipe.freeze_statistics and isinstance(layer, torch.nn.BatchNorm2d):
                 layer.eval()
         dtype = torch.bfloat16 if self.recipe.mixed_precision and has_bfloat16(device) else torch.float32
-        objective = ranks.wrap(Objective(network, self.recipe.loss, dtype).to(device))
-        if self.recipe.compile:
-            if device.type != "cuda" or not find_spec("triton"):
-                raise TrainingError("--set compile=true needs a GPU, and a build of torch with Triton.")
-            objective.compile()
+        self.objective = ranks.wrap(Objective(network, self.recipe.loss, dtype).to(device))
         self.optimisers = make_optimisers(network, self.recipe, dtype)
         for optimiser, stored in zip(self.optimisers, state.optimisers, strict=False):
             optimiser.load_state_dict(dict(stored))
         view = network.view_size(1, 1)[0] if isinstance(network, HazeEstimator) else None
         self.sampling = Sampling(state.plan.seed, view, ranks.rank, ranks.count)
-        replays = device.type == "cuda" and ranks.count == 1 and (view or self.recipe.crop)
-        limit = MAX_GRADIENT_NORM if self.recipe.optimiser == "muon" else math.inf
-        self._learn = (ReplayedStep if replays else Step)(objective, self.optimisers, limit)
         # On a CPU, loading in the loop is cheaper than sharing the cores with workers.
         self.workers = min(MAX_WORKERS, torch.get_num_threads()) if device.type == "cuda" else 0
 
@@ -128,9 +119,8 @@ class Trainer:
     def _batches(self) -> Iterator[Batch]:
         forked = self.workers and multiprocessing.get_start_method() == "fork"
         caches = self.ranks.count * (1 if forked else max(1, self.workers))
-        dataset = Batches(
-            self.items, self.recipe, self.sampling, int(CACHE_SHARE * allowed_memory() / caches)
-        )
+        cache_bytes = int(CACHE_SHARE * allowed_memory() / caches)
+        dataset = Batches(self.items, self.recipe, self.sampling, cache_bytes)
         if forked:
             dataset.fill_cache()
         steps = range(self.progress.step, sys.maxsize)
@@ -144,13 +134,22 @@ class Trainer:
         step, sampling = self.progress.step, self.sampling
         generator = torch.Generator(self.ranks.device).manual_seed(hash((sampling.seed, step, sampling.rank)))
         hazed = finish(batch, generator, self.recipe.recolour, artefacts=sampling.view is None)
-        loss, norm = self._learn(hazed, learning_rate(self.recipe, step, self.fraction))
-        if not math.isfinite(norm):
+        loss = self.objective(hazed)
+        loss.backward()
+
+        limit = MAX_GRADIENT_NORM if self.recipe.optimiser == "muon" else math.inf
+        norm = torch.nn.utils.clip_grad_norm_(self.objective.parameters(), limit, foreach=True)
+        if not norm.isfinite():
             raise TrainingError(
                 f"The loss stopped being finite at step {step}; {self.folder.best} holds the best weights "
                 "so far. Try a lower --set learning_rate."
             )
-        return loss
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate(self.recipe, step, self.fraction)
+            optimiser.step()
+            optimiser.zero_grad()
+        return float(loss.detach())
 
     def _validate(self, loss: float | None) -> float | None:
         if not self.ranks.leads:

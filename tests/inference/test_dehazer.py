@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,6 @@ from PIL import Image
 
 from dehaze_cli import DehazeError, Dehazer
 from dehaze_cli.evaluation.psnr import psnr
-from dehaze_cli.inference.transfers import Turns
 
 NAMES = ["guided", "cae", "msbdn", "dcp"]
 
@@ -160,22 +157,3 @@ def test_cuda_agrees_with_the_cpu(hazy_photo, name, size, scale):
 def test_a_flipped_single_row_or_column_works(hazy_photo, size):
     flipped, dehaze = hazy_photo(*size)[::-1, ::-1], Dehazer("dcp")
     assert np.array_equal(dehaze(flipped), dehaze(flipped.copy()))
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("name", ["guided", "cae", "msbdn"])
-def test_threads_that_replay_a_graph_each_get_their_own_result(hazy_photo, name):
-    sizes = [(96, 64)] * 12 + [(80, 112), (96, 64)] * 2 + [(80, 112)] * 12
-    photos = [np.roll(hazy_photo(*size), 5 * index, 0) for index, size in enumerate(sizes)]
-    replaying, plain = Dehazer(name, device="cuda"), Dehazer(name, device="cuda", engine="torch")
-    turns = Turns(replaying.device, 2)
-
-    def dehaze(photo):
-        with turns.take():
-            return replaying(photo)
-
-    with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(dehaze, photos))
-    assert replaying.engine._recording
-    for photo, result in zip(photos, results, strict=True):
-        assert np.abs(result.astype(int) - plain(photo)).max() <= 1

@@ -12,17 +12,14 @@ import torch
 
 from dehaze_cli.checkpoints.loading import load_model
 from dehaze_cli.datasets.discovery import Sample, find_subsets
-from dehaze_cli.datasets.synthesis import Hazed
 from dehaze_cli.training.batches import Batches, Sampling
 from dehaze_cli.training.launch import launch
-from dehaze_cli.training.losses import Objective
-from dehaze_cli.training.optimisers import Muon, learning_rate, make_optimisers
+from dehaze_cli.training.optimisers import Muon, learning_rate
 from dehaze_cli.training.perceptual import PerceptualLoss
 from dehaze_cli.training.plan import Request
 from dehaze_cli.training.recipes import choose_recipe
 from dehaze_cli.training.run_folder import RunFolder
 from dehaze_cli.training.split import Item, items_of, split_by_scene
-from dehaze_cli.training.steps import ReplayedStep, Step
 
 CPU = torch.device("cpu")
 TINY = {"levels": "2", "blocks": "1", "crop": "32", "batch": "2", "epochs": "4"}
@@ -202,7 +199,7 @@ def test_muon_moves_each_weight_by_an_even_step_whatever_shares_its_batch():
         weights = [torch.zeros(gradient.movedim(1, -1).shape).movedim(-1, 1) for gradient in gradients]
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient
-        Muon(weights, torch.tensor(1.0), 0, torch.float32).step()
+        Muon(weights, 1.0, 0, torch.float32).step()
         return weights
 
     for weight, gradient in zip(moved(gradients), gradients, strict=True):
@@ -210,26 +207,6 @@ def test_muon_moves_each_weight_by_an_even_step_whatever_shares_its_batch():
         assert values.min() > 0.6 and values.max() < 1.25
         assert (weight * gradient).sum() < 0
         torch.testing.assert_close(weight, *moved([gradient]), atol=1e-4, rtol=0)
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("loss", ["l1", "perceptual"])
-def test_replayed_steps_learn_what_plain_ones_do(monkeypatch, loss):
-    monkeypatch.setattr(PerceptualLoss, "pretrained", PerceptualLoss)
-
-    def losses(kind):
-        torch.manual_seed(0)
-        network = load_model("cae").network.train().to("cuda", memory_format=torch.channels_last)
-        optimisers = make_optimisers(network, choose_recipe("default", "CAE", False), torch.float32)
-        step = kind(Objective(network, loss, torch.float32).cuda(), optimisers, 1.0)
-        images = torch.rand(12, 2, 3, 32, 32, device="cuda").cumprod(0)
-        return [step(Hazed(x, 1 - x, x, x), 1e-3 * (n % 3))[0] for n, x in enumerate(images)]
-
-    assert losses(ReplayedStep) == pytest.approx(losses(Step), rel=0.02)
-
-
-def test_compiling_is_refused_on_a_cpu(refused, pairs, tmp_path):
-    assert "needs a GPU" in refused("train", pairs, "-o", tmp_path / "r", "--device=cpu", *sets(compile=True))
 
 
 @pytest.mark.posix
