@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from dehaze_cli.errors import DehazeError
 
 PARTIAL_SUFFIX = ".dehaze-part"
@@ -73,6 +71,8 @@ def walk_files(
 @contextmanager
 def exclusive(lock_file: Path, busy_message: str) -> Iterator[None]:
     """Keep other processes out. The system drops the lock if this one is killed."""
+    from filelock import FileLock, Timeout  # Slow to import, and `--help` loads this module.
+
     lock = FileLock(lock_file, blocking=False)
     try:
         lock.acquire()
