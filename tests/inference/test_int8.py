@@ -5,7 +5,7 @@ import torch
 from dehaze_cli import Dehazer
 from dehaze_cli.evaluation.psnr import psnr
 from dehaze_cli.inference.device import has_int8
-from dehaze_cli.inference.int8 import MAX_SKY_ERROR, quantised
+from dehaze_cli.inference.int8 import quantised
 from dehaze_cli.networks.registry import MODELS
 
 
@@ -31,7 +31,7 @@ def test_eight_bits_leave_a_photo_and_a_sky_as_they_were(tuned, hazy_photo):
     assert psnr(tuned(hazy_photo()) / 255, exact(hazy_photo()) / 255) > 45
     # bfloat16 alone moves a sky by a few levels.
     unrounded = Dehazer(tuned.model, device="cpu", precision=tuned.engine.precision.removesuffix("+int8"))
-    for reference, levels in ((unrounded, 2), (exact, MAX_SKY_ERROR)):
+    for reference, levels in ((unrounded, 2), (exact, 4.5)):
         assert np.percentile(np.abs(tuned(sky) - reference(sky).astype(int)), 99) <= levels
 
 
